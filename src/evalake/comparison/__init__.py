@@ -1,0 +1,1 @@
+"""Stored runs, compared case by case."""

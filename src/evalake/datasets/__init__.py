@@ -1,0 +1,1 @@
+"""Files, URLs and queries become cases."""

@@ -1,0 +1,1 @@
+"""Why a case failed, and a fix."""

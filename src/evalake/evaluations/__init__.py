@@ -1,0 +1,1 @@
+"""Evaluation files and the workspace that holds them."""

@@ -1,0 +1,1 @@
+"""Change tests: block real regressions and ignore noise."""

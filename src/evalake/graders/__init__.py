@@ -1,0 +1,1 @@
+"""Rules that read a transcript and give a grade."""

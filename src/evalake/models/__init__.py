@@ -1,0 +1,1 @@
+"""The model client: every paid call goes through it."""

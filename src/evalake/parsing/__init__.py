@@ -1,0 +1,1 @@
+"""Readers that every layer shares: settings, YAML, templates, messages and secrets."""

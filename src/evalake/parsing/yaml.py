@@ -1,0 +1,140 @@
+"""YAML as people mean it: `007`, `no`, `1:30` and dates stay text."""
+
+import math
+import re
+from typing import Any, Self
+
+import yaml
+
+from evalake.errors import InputError, KeyPath
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"0|-?[1-9][0-9]{0,17}",
+    "float": r"-?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][-+]?[0-9]+)?|[1-9][eE]-[0-9]+)",
+    "merge": r"<<",
+}
+
+
+class Written(float):
+    """A number that would print differently from how it was typed, such as `1.50`."""
+
+    text: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        number = cls(text)
+        number.text = text
+        return number
+
+
+def plain(value: Any, as_text: bool = False) -> Any:
+    """Settle each `Written` number: as typed where the value may be text, else as a number.
+
+    `as_text` holds for the value and the items of a list, but not inside an object.
+    """
+    if isinstance(value, Written):
+        return value.text if as_text else float(value)
+    if isinstance(value, list):
+        return [plain(item, as_text) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return value
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012 (PyYAML's own registry)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != _TAG + "merge":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        None, None, f'"{key.value}" is given twice', key.start_mark
+                    )
+                seen.add(key.value)
+                key.tag = _TAG + "str"
+        return super().construct_mapping(node, deep)
+
+
+def _float(_: _Loader, node: yaml.ScalarNode) -> float:
+    number = float(node.value)
+    return number if repr(number) == node.value else Written.of(node.value)
+
+
+for _name, _pattern in _SCALARS.items():
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), None)
+_Loader.add_constructor(_TAG + "float", _float)
+
+
+def load_yaml(text: str, name: str) -> Any:
+    """Parse one document. Pass the result through `plain` or `settings.build` before use."""
+    try:
+        _refuse_bombs(text)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = ""
+        if "unhashable" in str(error.problem):
+            hint = ' Put quotes around a value that starts with a brace: "{{name}}".'
+        elif "cannot start any token" in str(error.problem) and "\t" in text:
+            hint = " Indent with spaces, not tabs."
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{name}{line}: cannot read the YAML: {cause}.{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{name}: cannot read the YAML: {error}") from None
+
+
+def line_of(text: str, at: KeyPath) -> int:
+    """The line of the value that `at` leads to, or of the nearest one above it that exists."""
+    node = yaml.compose(text, _Loader)
+    line = 0
+    for key in at:
+        if isinstance(node, yaml.MappingNode):
+            found = [pair for pair in node.value if fold(str(pair[0].value)) == fold(str(key))]
+            if not found:
+                break
+            line, node = found[0][0].start_mark.line, found[0][1]
+        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
+            node = node.value[key]
+            line = node.start_mark.line
+    return line + 1
+
+
+def fold(name: str) -> str:
+    """A key or column name without its spelling: `idField`, `id_field` and ` ID Field` agree."""
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _refuse_bombs(text: str) -> None:
+    """Measure the document from its events, before anything recurses or expands an alias."""
+    sizes: dict[str | None, float] = {}
+    open_nodes: list[tuple[str | None, float]] = []
+    count = aliased = 0.0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, 1)
+            count, aliased = count + size, aliased + size
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100
+            count += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, count))
+            sizes[event.anchor] = math.inf  # an alias inside its own anchor never ends
+            count += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_nodes.pop()
+            sizes[anchor] = count - before
+        if len(open_nodes) > MAX_DEPTH:
+            problem = f"it nests more than {MAX_DEPTH} levels deep"
+        elif aliased > MAX_ALIASED_VALUES:
+            problem = f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values"
+        else:
+            continue
+        raise yaml.MarkedYAMLError(None, None, problem, event.start_mark)  # type: ignore[arg-type]

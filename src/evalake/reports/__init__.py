@@ -1,0 +1,1 @@
+"""Runs, matrices and change tests as files and text."""

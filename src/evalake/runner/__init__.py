@@ -1,0 +1,1 @@
+"""The stages of a run: collect trials, grade them, commit."""

@@ -1,0 +1,1 @@
+"""Parquet tables, the journal, and DuckDB views over them."""

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED_DATA = Path(
+    os.environ.get("EVALAKE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
+)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the public reference data: set EVALAKE_TEST_DATA to its folder")
+    return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def no_live_keys(monkeypatch):
+    """A developer's own keys and store must never be reached from a test."""
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name == "EVALAKE_STORE":
+            monkeypatch.delenv(name)
