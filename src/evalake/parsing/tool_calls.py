@@ -1,0 +1,145 @@
+"""Tool calls, in the shapes that providers, SDKs and people write them."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from evalake.errors import InputError
+from evalake.records import ToolCall
+
+UNKNOWN_TOOL = "unknown_tool"
+# Keys that hold the call itself: OpenAI chat, its older form, Gemini and Bedrock.
+WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
+
+_NAME = ("name", "tool", "tool_name", "toolName", "function", "function_name")
+_ARGUMENTS = ("arguments", "input", "args", "parameters", "params", "kwargs", "tool_input")
+_ID = ("call_id", "id", "tool_call_id", "toolCallId", "toolUseId")
+_RESULT = ("result", "output", "response")
+_DETAILS = {"duration_ms": float, "attempt": int, "agent": str, "parent": str}
+_OUTCOME = frozenset((*_RESULT, "error", "is_error", *_DETAILS))
+# What a provider lists beside its calls.
+_NOT_CALLS = ("text", "output_text", "message", "reasoning", "thinking", "redacted_thinking")
+_decode = msgspec.json.Decoder().decode
+
+
+def read_tool_calls(raw: Any) -> list[ToolCall]:
+    """One call or a list of them, or the JSON text of either. A bare text in a list is a name."""
+    raw = decode_json(raw)
+    if raw is None:
+        return []
+    calls = []
+    for number, item in enumerate(raw if isinstance(raw, list | tuple) else [raw], 1):
+        item = as_plain(item)
+        if isinstance(item, str) and re.fullmatch(r"[\w.:/-]+", item):
+            item = {"name": item}
+        if isinstance(item, dict) and item.get("type") in _NOT_CALLS:
+            continue
+        call = read_tool_call(item) if isinstance(item, dict) else None
+        if call is None or call.name == UNKNOWN_TOOL:
+            raise InputError(
+                f"tool call {number} has an unknown shape: {excerpt(item)}. "
+                'Write it as {"name": ..., "arguments": {...}}.'
+            )
+        calls.append(call)
+    return calls
+
+
+def read_tool_call(raw: dict[str, Any]) -> ToolCall | None:
+    """The call, or None when nothing in `raw` looks like one."""
+    body = raw
+    for key in WRAPPERS:
+        if isinstance(raw.get(key), dict):
+            body = raw[key]
+            break
+    name = body.get("name") or first(body, _NAME) or first(raw, _NAME)
+    arguments = first(body, _ARGUMENTS)
+    if arguments is None and body is not raw:
+        arguments = first(raw, _ARGUMENTS)
+    call_id = raw.get("call_id") or raw.get("id") or first(body, _ID)
+    if not name or not isinstance(name, str):
+        kind = str(raw.get("type"))
+        if kind.endswith("_call") and kind not in ("function_call", "tool_call"):
+            name, arguments = kind.removesuffix("_call"), raw.get("action")  # a provider's own tool
+        elif body is raw and arguments is None and call_id is None:
+            return None
+        else:
+            name = UNKNOWN_TOOL
+    call = ToolCall(
+        name, _read_arguments(arguments), None, None, None if call_id is None else str(call_id)
+    )
+    if not _OUTCOME.isdisjoint(raw):
+        _add_outcome(call, raw)
+    return call
+
+
+def mark_tool_errors(calls: list[ToolCall], pattern: str | None) -> None:
+    """Turn each result in which `pattern` is found into the error of its call."""
+    if not pattern:
+        return
+    for call in calls:
+        if call.error is None and call.result is not None:
+            text = as_text(call.result)
+            if re.search(pattern, text):
+                call.result, call.error = None, text
+
+
+def decode_json(value: Any) -> Any:
+    """The value that a JSON text stands for. Anything else is given back."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return _decode(value)
+    except (ValueError, RecursionError):
+        return value
+
+
+def as_text(value: Any) -> str:
+    """A text itself, and anything else as readable JSON."""
+    return value if isinstance(value, str) else _encode(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
+
+
+def as_plain(value: Any) -> Any:
+    """One of our records, or an SDK's Pydantic object, as keys and values."""
+    if isinstance(value, msgspec.Struct):
+        return msgspec.to_builtins(value, enc_hook=str)
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
+def first(raw: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if (value := raw.get(key)) is not None:
+            return value
+    return None
+
+
+def excerpt(value: Any) -> str:
+    text = _encode(value)
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
+def _read_arguments(raw: Any) -> Any:
+    if not isinstance(raw, str):
+        return {} if raw is None else raw
+    decoded = decode_json(raw)
+    if isinstance(decoded, dict):
+        return decoded
+    return {} if decoded is None or not raw.strip() else raw
+
+
+def _add_outcome(call: ToolCall, raw: dict[str, Any]) -> None:
+    call.result = first(raw, _RESULT)
+    error = raw.get("error") or raw.get("is_error")
+    if error is True:
+        call.result, error = None, call.result or "the tool failed"
+    if error:
+        call.error = as_text(error)
+    for key, kind in _DETAILS.items():
+        try:
+            setattr(call, key, msgspec.convert(raw.get(key), kind | None, strict=False))
+        except msgspec.ValidationError:
+            continue  # a detail for display is no reason to lose the call
