@@ -112,6 +112,8 @@ class Run(Struct, kw_only=True):
     """What the priced calls cost. None when no call had a price."""
     warnings: list[str] = []
     variants: list[VariantSummary] = []
+    parts: dict[str, int] = {}
+    """How many Parquet files it has of each table."""
 
     def summary(self, variant: str) -> VariantSummary:
         for summary in self.variants:

@@ -1,0 +1,93 @@
+"""What commands print, and how they exit. Users' and models' text is never read as markup."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
+PASSED, FAILED, BAD_INPUT, UNDECIDED = 0, 1, 2, 3
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+# A cell is a value, or a value with a Rich style such as "red".
+Cell = object | tuple[object, str]
+
+LABEL_STYLES = {
+    "pass": "green",
+    "warn": "yellow",
+    "fail": "red",
+    "errored": "magenta",
+    "not_evaluated": "dim",
+}
+
+# These would move the cursor or retitle the window.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def print_json(document: Any) -> None:
+    """Print records, frames and plain values as one JSON document."""
+    encoded = msgspec.json.encode(document, enc_hook=_encode_other)
+    typer.echo(msgspec.json.format(encoded))
+
+
+def say(text: str = "", style: str | None = None, *, err: bool = False) -> None:
+    """Print a line, with an optional Rich style. Notes and progress go to standard error."""
+    stream = sys.stderr if err else sys.stdout
+    if style and stream.isatty():
+        console(err).print(_text((text, style)), soft_wrap=True)
+    else:
+        typer.echo(printable(text), err=err)
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, right: Iterable[str] = ()
+) -> None:
+    """Print aligned columns. `right` names those that hold numbers; None prints as a dash."""
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    numeric = set(right)
+    for header in headers:
+        grid.add_column(
+            _text(header), justify="right" if header in numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*map(_text, row))
+    console().print(grid)
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def console(err: bool = False) -> "Console":
+    return _console(err, (sys.stderr if err else sys.stdout).isatty())
+
+
+@cache
+def _console(err: bool, terminal: bool) -> "Console":
+    from rich.console import Console
+
+    # A pipe or a CI log has no width to fit.
+    return Console(
+        stderr=err, highlight=False, markup=False, emoji=False, width=None if terminal else 200
+    )
+
+
+def _text(cell: Cell) -> "Text":
+    from rich.text import Text
+
+    value, style = cell if isinstance(cell, tuple) else (cell, "")
+    return Text("-" if value is None else printable(str(value)), style=style)
+
+
+def _encode_other(value: Any) -> Any:
+    return value.to_dicts() if hasattr(value, "to_dicts") else str(value)

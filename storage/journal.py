@@ -1,0 +1,76 @@
+"""An append-only file of records, so that a kill loses only what had not arrived."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, Generic, TypeVar
+
+import msgspec
+
+from evalake.storage.files import writing
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    """One JSON line per record. A line that a crash tore is passed over."""
+
+    def __init__(self, path: Path, kind: type[T]) -> None:
+        self.path = path
+        self._encode = msgspec.json.Encoder(enc_hook=str).encode
+        self._decode = msgspec.json.Decoder(kind).decode
+        self._file: BinaryIO | None = None
+        self._end = 0
+
+    def append(self, record: T) -> int:
+        """Hand the record to the operating system, and return where it starts."""
+        line = self._encode(record) + b"\n"
+        try:
+            file = self._file or self._open()
+            file.write(line)
+            file.flush()
+        except OSError:
+            self._file = None
+            with writing(self.path):
+                raise
+        start = self._end
+        self._end += len(line)
+        return start
+
+    def __iter__(self) -> Iterator[tuple[int, T]]:
+        """Each record, with where it starts."""
+        try:
+            file = self.path.open("rb")
+        except FileNotFoundError:
+            return
+        with file:
+            start = 0
+            for line in file:
+                try:
+                    yield start, self._decode(line)
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    pass
+                start += len(line)
+
+    def read(self, start: int) -> tuple[T, int]:
+        """The record that starts there, and its size in bytes."""
+        file = self._file or self._open()
+        file.seek(start)
+        line = file.readline()
+        return self._decode(line), len(line)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def delete(self) -> None:
+        self.close()
+        self.path.unlink(missing_ok=True)
+
+    def _open(self) -> BinaryIO:
+        self._file = self.path.open("a+b")
+        if self._file.tell():
+            self._file.write(b"\n")  # ends a torn line, so that it cannot spoil the next
+            self._file.flush()
+        self._end = self._file.tell()
+        return self._file

@@ -1,0 +1,80 @@
+"""The store's folders, and the manifests that say which runs exist."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from evalake.errors import NotFoundError, StoreError
+from evalake.records import Run
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+LOCK = "writer.lock"
+
+_decode = msgspec.json.Decoder(Run).decode
+
+
+class Manifests:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        # A finished manifest is decoded once, which is what keeps a year of runs quick to list.
+        self._finished: dict[str, tuple[int, Run]] = {}
+        marker = self.root / "format"
+        if marker.exists() and (found := marker.read_text().strip()) != str(FORMAT):
+            raise StoreError(
+                f"The store {self.root} has format {found}, and this evalake reads format {FORMAT}."
+                " Upgrade evalake."
+            )
+
+    def folder(self, run_id: str) -> Path:
+        if not re.fullmatch(r"\w[\w.-]{0,200}", run_id):
+            raise NotFoundError(f'"{run_id}" is not a run id.')
+        return self.root / "runs" / run_id
+
+    def part(self, run_id: str, table: str, number: int) -> Path:
+        return self.folder(run_id) / f"{table}-{number:03}.parquet"
+
+    def run(self, run_id: str) -> Run:
+        path = self.folder(run_id) / MANIFEST
+        try:
+            changed = path.stat().st_mtime_ns
+            if (known := self._finished.get(run_id)) and known[0] == changed:
+                return known[1]
+            run = _decode(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise NotFoundError(f'No run "{run_id}". List them with: evalake runs') from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise StoreError(f"{path} is damaged: {error}") from None
+        if run.status == "finished":
+            self._finished[run_id] = changed, run
+        else:
+            run.status = "running" if _is_locked(path.with_name(LOCK)) else "interrupted"
+        return run
+
+    def runs(self, evaluation: str | None = None) -> list[Run]:
+        """Newest first, whatever their status."""
+        folder = self.root / "runs"
+        found = []
+        for run_id in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 (names suffice)
+            try:
+                found.append(self.run(run_id))
+            except NotFoundError:
+                continue  # being created, or not a run
+        if evaluation is not None:
+            found = [run for run in found if run.evaluation.casefold() == evaluation.casefold()]
+        return sorted(found, key=lambda run: run.started_at, reverse=True)
+
+
+def _is_locked(path: Path) -> bool:
+    """A writer holds its run's lock, and the system frees it however the writer dies."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(path, timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:
+        return False  # a read-only copy of a store has no writer

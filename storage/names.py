@@ -1,0 +1,82 @@
+"""The names that users give to runs."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import Struct
+
+from evalake.errors import InputError, NotFoundError, suggest
+from evalake.records import LINKED_KINDS, Baseline, Run
+from evalake.storage.manifests import Manifests
+
+
+class Selection(Struct):
+    """A finished run, one of its variants when the name picked one, and the baseline it named."""
+
+    run: Run
+    variant: str | None = None
+    baseline: Baseline | None = None
+
+
+def current_baselines(history: list[Baseline]) -> list[Baseline]:
+    """The entry that holds for each evaluation, environment and name."""
+    return list({(b.evaluation, b.environment, b.name.casefold()): b for b in history}.values())
+
+
+def resolve(
+    name: str, store: Manifests, baselines: Callable[[], list[Baseline]], near: Run | None
+) -> Selection:
+    # Variants' names may hold colons too, so every split is tried.
+    splits = [(name, None), *((name[:i], name[i + 1 :]) for i, c in enumerate(name) if c == ":")]
+    for run_name, variant in splits:
+        if selection := _find(run_name, store, baselines, near):
+            run = selection.run
+            if run.status != "finished":
+                then = "Wait for it." if run.status == "running" else "Finish it with --resume."
+                raise InputError(f"Run {run.run_id} is {run.status}. {then}")
+            if variant is not None:
+                selection.variant = run.summary(variant).variant
+            return selection
+    runs = [run for run in store.runs() if _is_nameable(run)]
+    if not runs:
+        raise NotFoundError("No run has finished yet. Start one with: evalake run FILE")
+    valid = {"last", *(run.evaluation for run in runs), *(b.name for b in baselines())}
+    hint = suggest(name.partition(":")[0], valid)
+    raise NotFoundError(f'No finished run, baseline or evaluation is named "{name}". {hint}')
+
+
+def _is_nameable(run: Run) -> bool:
+    return run.status == "finished" and run.kind not in (*LINKED_KINDS, "baseline")
+
+
+def _find(
+    name: str, store: Manifests, baselines: Callable[[], list[Baseline]], near: Run | None
+) -> Selection | None:
+    with suppress(NotFoundError):
+        return Selection(store.run(name))
+    wanted = name.casefold()
+    if wanted != "last" and (baseline := _baseline(wanted, baselines(), near)):
+        return Selection(store.run(baseline.run_id), baseline.variant, baseline)
+    for run in store.runs():
+        if _is_nameable(run) and wanted in ("last", run.evaluation.casefold()):
+            return Selection(run)
+    return None
+
+
+def _baseline(wanted: str, history: list[Baseline], near: Run | None) -> Baseline | None:
+    named = [
+        b
+        for b in current_baselines(history)
+        if wanted in (b.name.casefold(), _full_name(b).casefold())
+    ]
+    if near:
+        named = [b for b in named if b.evaluation == near.evaluation] or named
+        named = [b for b in named if b.environment == near.environment] or named
+    if len(named) > 1:
+        choices = ", ".join(sorted(map(_full_name, named)))
+        raise InputError(f'Several baselines are named "{wanted}". Choose one: {choices}')
+    return named[0] if named else None
+
+
+def _full_name(baseline: Baseline) -> str:
+    return "/".join(filter(None, (baseline.evaluation, baseline.environment, baseline.name)))

@@ -1,0 +1,155 @@
+"""Read-only SQL. DuckDB runs in memory over the files, so it locks nobody out."""
+
+import glob
+import pkgutil
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import polars as pl
+
+from evalake import records
+from evalake.errors import InputError, suggest
+from evalake.records import Entry, Run
+from evalake.storage.frames import frame_of, schema_of
+from evalake.storage.tables import ANSWER_TABLES, TABLES, RunRow, SummaryRow
+
+if TYPE_CHECKING:
+    from evalake.storage.store import Store
+
+TIME_LIMIT_MS = 120_000
+MEMORY_LIMIT = "4GB"
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": MEMORY_LIMIT,
+    "temp_directory": "",
+}
+_RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
+
+
+def view_names() -> list[str]:
+    return list(dict.fromkeys([*_RUN_VIEWS, *_view_files(), *_entry_tables()]))
+
+
+def run_query(
+    store: "Store", query: str, params: Sequence[Any] | None, limit: int | None
+) -> pl.DataFrame:
+    try:
+        with duckdb.connect(config=_CONFIG) as db:
+            _require_one_read(db, query)
+            _Views(db, store).create(_mentioned(query, view_names()) or view_names())
+            db.execute(
+                "set allowed_directories = ?", [[str(store.root), glob.escape(str(store.root))]]
+            )
+            db.execute(f"set max_execution_time = {TIME_LIMIT_MS}")
+            db.execute(
+                "set TimeZone = 'UTC'; set enable_external_access = false; set lock_configuration = true"
+            )
+            found = db.sql(query, params=params)
+            return (found if limit is None else found.limit(limit)).pl()
+    except duckdb.Error as error:
+        if unknown := re.search(r"Table with name \"?(\w+)\"? does not exist", str(error)):
+            raise InputError(
+                f'There is no view "{unknown[1]}". {suggest(unknown[1], view_names())}'
+            ) from None
+        raise InputError(str(error)) from None
+
+
+def _require_one_read(db: duckdb.DuckDBPyConnection, query: str) -> None:
+    # DuckDB lets `COPY ... TO` write wherever it may read, so the statement's kind is the guard.
+    statements = db.extract_statements(query)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        hint = (
+            " List a PIVOT's columns: ON variant IN ('v1', 'v2')."
+            if "pivot" in query.lower()
+            else ""
+        )
+        raise InputError(f"The store is read-only: give exactly one SELECT statement.{hint}")
+
+
+def _mentioned(text: str, names: Sequence[str]) -> list[str]:
+    words = set(re.findall(r"\w+", text.lower()))
+    return [name for name in names if name in words]
+
+
+def _view_files() -> dict[str, str]:
+    found = (files("evalake.storage") / "views").iterdir()
+    return {path.name.removesuffix(".sql"): path.read_text() for path in sorted(found, key=str)}
+
+
+def _entry_tables() -> dict[str, type[Entry]]:
+    for module in pkgutil.iter_modules(records.__path__):
+        import_module(f"{records.__name__}.{module.name}")
+    return {kind.table: kind for kind in Entry.__subclasses__()}
+
+
+class _Views:
+    """Creates only the views that a query needs. `stored.NAME` is a table as it lies on disk."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, store: "Store") -> None:
+        self.db, self.store, self.runs = db, store, store.runs()
+        self.finished = [run for run in self.runs if run.status == "finished"]
+        self.created: set[str] = set()
+        db.execute("create schema stored")
+
+    def create(self, names: Sequence[str]) -> None:
+        definitions = _view_files()
+        for name in names:
+            sql = definitions.get(name, f"create view {name} as from stored.{name}")
+            for table in set(re.findall(r"stored\.(\w+)", sql)) - self.created:
+                self._create_stored(table)
+                self.created.add(table)
+            self.db.execute(sql)
+
+    def _create_stored(self, table: str) -> None:
+        if table == "runs":
+            self._load(table, RunRow, [(run, RunRow.of(run)) for run in self.runs])
+        elif table == "summaries":
+            self._load(
+                table,
+                SummaryRow,
+                [(run, row) for run in self.finished for row in SummaryRow.all_of(run)],
+            )
+        elif table in TABLES:
+            # A stopped run has no results yet, but its calls were paid for.
+            runs = self.runs if table == "calls" else self.finished
+            own = [run for run in runs if not (table in ANSWER_TABLES and run.trials_run_id)]
+            paths = [path for run in own for path in self.store.files(table, run)]
+            # From the folder's name, so that a filter on it opens no other run's files.
+            columns = "parse_path(filename)[-2] as run_id, * exclude (run_id)"
+            self._link(
+                table,
+                paths,
+                pl.Schema({"run_id": pl.String(), **schema_of(TABLES[table])}),
+                columns,
+            )
+        else:
+            kind = _entry_tables()[table]
+            self._link(
+                table, self.store.entry_files(kind), schema_of(kind), "*", ", union_by_name = true"
+            )
+
+    def _load(self, table: str, kind: type[Any], rows: list[tuple[Run, Any]]) -> None:
+        run_ids = pl.Series("run_id", [run.run_id for run, _ in rows], pl.String)
+        self._copy(table, frame_of(kind, [row for _, row in rows]).insert_column(0, run_ids))
+
+    def _copy(self, table: str, frame: pl.DataFrame) -> None:
+        self.db.register("frame", frame.to_arrow())
+        self.db.execute(f"create table stored.{table} as from frame")
+        self.db.unregister("frame")
+
+    def _link(
+        self, table: str, paths: list[Path], schema: pl.Schema, columns: str, options: str = ""
+    ) -> None:
+        if not paths:
+            return self._copy(table, schema.to_frame())
+        listed = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in paths)
+        source = f"read_parquet([{listed}], hive_partitioning = false{options})"
+        self.db.execute(f"create view stored.{table} as select {columns} from {source}")
+        return None

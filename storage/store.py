@@ -1,0 +1,128 @@
+"""Reading runs, and appending entries beside them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import polars as pl
+
+from evalake.parsing.secrets import redact
+from evalake.records import Baseline, Case, Entry, Grade, GradedTrial, Run, Snapshot, Trial
+from evalake.storage.files import collect, scan_parquet, write_parquet
+from evalake.storage.frames import frame_of, from_json, rows_of, schema_of
+from evalake.storage.journal import Journal
+from evalake.storage.manifests import Manifests
+from evalake.storage.names import Selection, resolve
+from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, TrialRow, VerdictRow
+from evalake.storage.writer import VERDICT_JOURNAL, create_store
+
+E = TypeVar("E", bound=Entry)
+
+
+class Store(Manifests):
+    """A folder of Parquet files. Readers take no locks, and opening it creates nothing."""
+
+    def resolve(self, name: str, near: Run | None = None) -> Selection:
+        """The finished run that an id, `last`, a baseline or an evaluation names.
+
+        `:VARIANT` picks a column. Of several baselines of one name, the one of `near`'s
+        evaluation and environment is taken.
+        """
+        return resolve(name, self, lambda: self.entries(Baseline), near)
+
+    def files(self, table: str, run: Run) -> list[Path]:
+        if table in ANSWER_TABLES and run.trials_run_id:
+            run = self.run(run.trials_run_id)
+        return [self.part(run.run_id, table, n) for n in range(run.parts.get(table, 0))]
+
+    def scan(self, table: str, run: Run) -> pl.LazyFrame:
+        """One table of one run, in dataset order."""
+        return self._scan(table, run, self.files(table, run))
+
+    def cases(self, run: Run, case_ids: Collection[str] | None = None) -> list[Case]:
+        frame = collect(_narrow(self.scan("cases", run), None, case_ids), self.folder(run.run_id))
+        return [row.case() for row in rows_of(CaseRow, frame)]
+
+    def snapshots(self, run: Run) -> list[Snapshot]:
+        return rows_of(Snapshot, collect(self.scan("variants", run), self.folder(run.run_id)))
+
+    def trials(
+        self, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
+    ) -> Iterator[list[Trial]]:
+        """Pages of whole cases, each small enough to hold in memory."""
+        for path in self.files("trials", run):
+            frame = collect(_narrow(self._scan("trials", run, [path]), variant, case_ids), path)
+            if frame.height:
+                yield [row.restore() for row in rows_of(TrialRow, frame)]
+
+    def graded(
+        self, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
+    ) -> Iterator[list[GradedTrial]]:
+        """The pages of `trials`, with their grades."""
+        for page in self.trials(run, variant, case_ids):
+            wanted = _narrow(self.scan("grades", run), variant, {trial.case_id for trial in page})
+            grades: dict[tuple[str, str, int], list[Grade]] = defaultdict(list)
+            for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
+                grades[row.variant, row.case_id, row.trial].append(row.restore())
+            yield [GradedTrial.of(t, grades[t.variant, t.case_id, t.trial]) for t in page]
+
+    def verdicts(self, output_hashes: Collection[str]) -> dict[str, Any]:
+        """What judges have said of these answers, by key, in any run, finished or not."""
+        runs = self.runs()
+        paths = [p for run in runs if run.status == "finished" for p in self.files("verdicts", run)]
+        stored = scan_parquet(paths, schema_of(VerdictRow))
+        found = collect(stored.filter(pl.col("output_hash").is_in(list(output_hashes))), self.root)
+        rows = rows_of(VerdictRow, found)
+        for run in runs:
+            if run.status != "finished":
+                journal = Journal(self.folder(run.run_id) / VERDICT_JOURNAL, VerdictRow)
+                rows += [row for _, row in journal if row.output_hash in output_hashes]
+        return {row.key: from_json(row.verdict) for row in rows}
+
+    def append(self, entry: Entry, *more: Entry) -> None:
+        """Add entries of one table. Each call writes a file of its own, so writers never clash."""
+        create_store(self)
+        name = f"{entry.created_at:%Y%m%d-%H%M%S-%f}-{os.urandom(4).hex()}.parquet"
+        frame = frame_of(type(entry), [redact(each) for each in (entry, *more)])
+        write_parquet(self.root / entry.table / name, frame)
+
+    def entry_files(self, kind: type[Entry]) -> list[Path]:
+        return sorted((self.root / kind.table).glob("*.parquet"))
+
+    def scan_entries(self, kind: type[Entry]) -> pl.LazyFrame:
+        return scan_parquet(self.entry_files(kind), schema_of(kind))
+
+    def entries(self, kind: type[E], **equal: str | None) -> list[E]:
+        """Oldest first. Keywords keep the entries whose column has that value."""
+        frame = self.scan_entries(kind)
+        for column, value in equal.items():
+            frame = frame.filter(pl.col(column).eq_missing(pl.lit(value)))
+        return rows_of(kind, collect(frame, self.root / kind.table))
+
+    def sql(
+        self, query: str, params: Sequence[Any] | None = None, limit: int | None = None
+    ) -> pl.DataFrame:
+        """One read-only query over the views. It cannot write, or read outside the store."""
+        from evalake.storage.sql import run_query
+
+        return run_query(self, query, params, limit)
+
+    def _scan(self, table: str, run: Run, paths: list[Path]) -> pl.LazyFrame:
+        frame = scan_parquet(paths, schema_of(TABLES[table]))
+        if table in ANSWER_TABLES and run.trials_run_id:
+            frame = frame.filter(pl.col("variant").is_in([each.variant for each in run.variants]))
+        return frame.select(pl.lit(run.run_id).alias("run_id"), pl.all())
+
+
+def _narrow(
+    frame: pl.LazyFrame, variant: str | None, case_ids: Collection[str] | None
+) -> pl.LazyFrame:
+    if variant is not None:
+        frame = frame.filter(pl.col("variant") == pl.lit(variant))
+    if case_ids is not None:
+        frame = frame.filter(
+            pl.col("case_id").is_in(pl.Series(list(case_ids), dtype=pl.String).implode())
+        )
+    return frame
