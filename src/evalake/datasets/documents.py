@@ -1,0 +1,156 @@
+"""Rows from JSON, JSONL and YAML."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from evalake.datasets.source import Row, Source
+from evalake.errors import InputError
+from evalake.parsing.yaml import MAX_DEPTH, fold, load_yaml, plain
+
+_LIST_KEYS = ("cases", "records", "data")
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
+_decode = msgspec.json.Decoder().decode
+
+
+def parse_json(text: str) -> Any:
+    """Parse JSON as programs really write it. Raises `json.JSONDecodeError`."""
+    try:
+        try:
+            value = _decode(text)
+        except (msgspec.DecodeError, UnicodeEncodeError):
+            # Python writes NaN for a missing number, and a cut answer can end in half an emoji.
+            value = json.loads(text, parse_constant=lambda _: None)
+            written = json.dumps(value, ensure_ascii=False)
+            value = json.loads(_LONE_SURROGATE.sub("\ufffd", written))
+    except RecursionError:
+        raise json.JSONDecodeError(_TOO_DEEP, text, 0) from None
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        raise json.JSONDecodeError("a number has too many digits", text, 0) from None
+    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+        _refuse_depth(value, text)
+    return value
+
+
+def _refuse_depth(value: Any, text: str) -> None:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for each in level
+            for item in (each.values() if type(each) is dict else each)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return
+    raise json.JSONDecodeError(_TOO_DEEP, text, 0)
+
+
+def json_error(place: str, error: json.JSONDecodeError, hint: str = "") -> InputError:
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    if error.doc[: error.pos].rstrip().endswith(",") and error.doc[error.pos :][:1] in ("]", "}"):
+        cause = "a comma comes before the closing bracket"
+    return InputError(
+        f"{place}: cannot read the JSON: {cause[0].lower()}{cause[1:]} "
+        f"at character {error.colno}.{hint}"
+    )
+
+
+def jsonl_rows(source: Source) -> Iterator[Row]:
+    for number, line in enumerate(source.lines(), 1):
+        if line[0] != "{":
+            # Files joined with `cat` keep each one's byte-order mark.
+            line = line.lstrip("\ufeff").strip()
+            if not line or line.startswith("//"):
+                continue
+        place = f"{source.name}, line {number}"
+        try:
+            record = parse_json(line)
+        except json.JSONDecodeError as error:
+            spread = line.strip() in ("[", "{")
+            hint = " JSONL has one record a line. For one JSON document, set format: json."
+            raise json_error(place, error, hint if spread else "") from None
+        yield Row(record if type(record) is dict else {"input": record}, place)
+
+
+def json_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
+    text = source.text()
+    if not text.strip():
+        return iter(())
+    try:
+        document = parse_json(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.colno == 1 and "\n" not in text[: error.pos].strip():
+            return jsonl_rows(source)
+        raise json_error(f"{source.name}, line {error.lineno}", error) from None
+    return _rows(_find_records(document, source.name, records_path, names), source.name)
+
+
+def yaml_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
+    document = load_yaml(source.text(), source.name)
+    if document is None:
+        return iter(())
+    return typed_rows(_find_records(document, source.name, records_path, names), source.name)
+
+
+def typed_rows(records: Iterable[Any], name: str) -> Iterator[Row]:
+    """Rows from records that were loaded from YAML. A cell of `1.50` stays that text."""
+    for row in _rows(records, name):
+        yield Row({str(k): plain(v, as_text=True) for k, v in row.fields.items()}, row.place)
+
+
+def _rows(records: Iterable[Any], name: str) -> Iterator[Row]:
+    for number, record in enumerate(records, 1):
+        if record is not None:
+            fields = record if isinstance(record, dict) else {"input": record}
+            yield Row(fields, f"{name}, record {number}")
+
+
+def _find_records(
+    document: Any, name: str, records_path: str | None, names: Collection[str]
+) -> list[Any]:
+    if records_path is not None:
+        return _select(document, name, records_path)
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise InputError(f"{name}: expected a list of records, but it holds one plain value.")
+    keys = {fold(key): key for key in document}
+    if "input" in keys or "messages" in keys:
+        return [document]
+    for key in _LIST_KEYS:
+        if key in keys and isinstance(document[keys[key]], list):
+            return list(document[keys[key]])
+    if any(key in names for key in keys if key != "id"):
+        return [document]
+    # Reading a whole collection as one case would run, and mean nothing.
+    for key, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            raise InputError(f'{name}: are the records under "{key}"? Set records_path: {key}')
+    if document and all(isinstance(value, dict | list) for value in document.values()):
+        raise InputError(
+            f"{name}: cannot tell where the records are. Make the file a list of records, "
+            'or set records_path ("$.*" takes every value).'
+        )
+    return [document]
+
+
+def _select(document: Any, name: str, records_path: str) -> list[Any]:
+    import jsonpath
+
+    if not isinstance(document, dict | list):
+        raise InputError(f"{name}: expected a list of records, but it holds one plain value.")
+    try:
+        found = jsonpath.findall(records_path, document)
+    except jsonpath.JSONPathError as error:
+        raise InputError(f'{name}: records_path "{records_path}": {error.message}.') from None
+    if not found:
+        keys = f" Its keys are: {', '.join(list(document)[:20])}." if type(document) is dict else ""
+        raise InputError(f'{name}: records_path "{records_path}" matches nothing.{keys}')
+    return found[0] if len(found) == 1 and isinstance(found[0], list) else found

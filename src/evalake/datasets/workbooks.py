@@ -1,0 +1,103 @@
+"""Rows from a sheet of a workbook."""
+
+import zipfile
+from collections.abc import Collection, Iterator
+from datetime import datetime, time
+from decimal import Decimal
+from itertools import islice
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
+from evalake.datasets.tables import SAMPLE_ROWS, Line, count_known, filled, find_header, table_rows
+from evalake.errors import InputError, suggest
+from evalake.parsing.yaml import fold
+
+
+def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> Iterator[Row]:
+    try:
+        if zipfile.is_zipfile(source.path):
+            with zipfile.ZipFile(source.path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_DOCUMENT_SIZE:
+                    raise source.too_large(MAX_DOCUMENT_SIZE)
+        with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            sheet = _choose(workbook, sheet, source.name, names)
+            lines = _lines(workbook.get_sheet_by_name(sheet))
+    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+        raise InputError(f"{source.name}: cannot read the workbook: {error}.") from None
+    place = f'{source.name}, sheet "{sheet}", row'
+    return table_rows(lines, place, names, "Give that column a name, or clear the cell.")
+
+
+def _choose(
+    workbook: CalamineWorkbook, wanted: str | None, name: str, names: Collection[str]
+) -> str:
+    titles = workbook.sheet_names
+    if wanted is not None:
+        for title in sorted(titles, key=lambda title: title != wanted):
+            if fold(title) == fold(wanted):
+                return title
+        raise InputError(f'{name}: there is no sheet "{wanted}". {suggest(wanted, titles)}')
+    shown = [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    if len(shown) < 2:
+        return (shown or titles)[0]
+    samples = {
+        title: sample
+        for title in shown
+        if (sample := list(islice(filled(_lines(workbook.get_sheet_by_name(title))), SAMPLE_ROWS)))
+    }
+    likely = [
+        title
+        for title, sample in samples.items()
+        if count_known(sample[find_header(sample, names)][1], names)
+    ] or list(samples)
+    if len(likely) > 1:
+        raise InputError(
+            f"{name}: several sheets could hold the cases ({', '.join(likely)}). "
+            f"Name one, such as sheet: {likely[0]}"
+        )
+    return (likely or shown)[0]
+
+
+def _lines(sheet: CalamineSheet) -> list[Line]:
+    grid = [
+        list(map(_text, row))
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    try:
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        merged = []
+    # A cell merged down over several rows, such as a tag, is meant for each of them.
+    for (top, left), (bottom, _) in merged:
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row) and any(row):
+                row[left] = grid[top][left]
+    return list(enumerate(grid, 1))
+
+
+def _text(value: object) -> str:
+    """A cell as a CSV of the sheet would hold it."""
+    match value:
+        case bool():
+            return str(value).upper()
+        case float():
+            # Spreadsheets show 15 digits, so 0.1 + 0.2 is 0.3.
+            return f"{Decimal(f'{value:.15g}'):f}"
+        case datetime() if value.time() == time():
+            return str(value.date())
+        case CellError():
+            return value.value
+    return str(value)
