@@ -163,24 +163,6 @@ def test_any_json_is_read_or_refused_and_what_is_read_can_be_stored():
     rng = random.Random(5)
     keys = ["role", "content", "type", "text", "tool_calls", "function", "function_call", "name"]
     keys += ["arguments", "id", "tool_call_id", "result", "error", "attempt", "toolResult", "parts"]
-        "role",
-        "content",
-        "type",
-        "text",
-        "tool_calls",
-        "function",
-        "function_call",
-        "name",
-        "arguments",
-        "id",
-        "tool_call_id",
-        "result",
-        "error",
-        "is_error",
-        "attempt",
-        "toolResult",
-        "parts",
-    ]
     leaves = [
         None,
         True,

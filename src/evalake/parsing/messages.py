@@ -138,9 +138,9 @@ def text_of(content: Any) -> str:
         kind = str(content.get("type", ""))
         if kind in _SILENT_PARTS or kind.endswith(_CALL_PARTS):
             return ""
-        text = content.get("refusal" if kind == "refusal" else "text")
-        if isinstance(text, str):
-            return text
+        said = content.get("refusal" if kind == "refusal" else "text")
+        if isinstance(said, str):
+            return said
         if "content" in content:
             return text_of(content["content"])
     return as_text(content)

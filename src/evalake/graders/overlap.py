@@ -1,0 +1,55 @@
+"""Whether a reply uses what a tool returned."""
+
+import unicodedata
+from typing import Any, ClassVar
+
+from evalake.graders.base import Grader
+from evalake.graders.expected import Share
+from evalake.parsing.tool_calls import as_text, decode_json
+from evalake.records import Case, Grade, Transcript
+
+_PUNCTUATION = ".,:;!?()[]{}\"'"
+_FILLERS = frozenset(("and", "are", "for", "from", "the", "with"))
+
+
+class ToolOutputReferenced(Grader, frozen=True, kw_only=True):
+    """Pass when the reply repeats at least `threshold` of the terms of one tool output.
+
+    Terms are distinct words of three letters or more, in any case, without fillers such as
+    "the". The keys of a JSON output are terms too. The score is the best share. With no reply,
+    or no tool output, it fails.
+    """
+
+    type: ClassVar[str] = "tool-output-referenced"
+
+    threshold: Share = 0.35
+
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        if transcript.output is None:
+            return Grade.of(False, "there is no reply")
+        outputs: list[Any] = [m.content for m in transcript.messages if m.role == "tool"]
+        if not outputs:
+            if transcript.tool_calls is None:
+                return Grade.errored("the target does not report its tool calls")
+            outputs = [call.error or call.result for call in transcript.tool_calls]
+        said = _terms(transcript.output)
+        best = -1.0
+        for output in outputs:
+            if output is not None and (terms := _terms(_spaced(output))):
+                best = max(best, len(terms & said) / len(terms))
+        if best < 0:
+            return Grade.of(False, "no tool gave an output to refer to")
+        reason = f"the reply has {best:.0%} of a tool output's terms, {self.threshold:.0%} wanted"
+        return Grade.of(best >= self.threshold, reason, best)
+
+
+def _spaced(output: Any) -> str:
+    """Compact JSON would be one long term, and its escapes would match no reply."""
+    if isinstance(output, str) and not output.lstrip().startswith(("{", "[", '"')):
+        return output
+    return as_text(decode_json(output))
+
+
+def _terms(text: str) -> set[str]:
+    words = unicodedata.normalize("NFC", text).lower().split()
+    return {term for word in words if len(term := word.strip(_PUNCTUATION)) > 2} - _FILLERS
