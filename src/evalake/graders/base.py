@@ -27,11 +27,26 @@ class Services(Protocol):
         """
 
 
-class Grader(Struct, frozen=True, kw_only=True):
-    """A rule. Its fields are its configuration, and its docstring is its reference entry."""
+class Grader(Struct, frozen=True, kw_only=True, dict=True):
+    """A rule. Its fields are its configuration, and its docstring is its reference entry.
+
+    A subclass in this package that sets `type` is in the registry. It refuses bad options with
+    a `ValueError` from `__post_init__`, and may keep derived values in a `cached_property`.
+    An option whose default is a template, such as `"{{expected}}"`, is filled like any other.
+    Options named `base_dir` and `tool_kinds` default to the evaluation's.
+    """
 
     type: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]] = ()
+    """Other spellings of `type`."""
+    synonyms: ClassVar[dict[str, str]] = {}
+    """Other spellings of options, each with the field that it means."""
+    literal: ClassVar[tuple[str, ...]] = ()
+    """Options that are taken as written, with no `{{name}}` or `${NAME}` filled."""
+    skips_empty_list: ClassVar[bool] = False
+    """A variable that holds an empty list leaves it nothing to check."""
     source: ClassVar[Source] = "deterministic"
+    """Given to each of its grades that names no other source."""
 
     name: str | None = None
     negate: bool = False
@@ -47,3 +62,17 @@ class Grader(Struct, frozen=True, kw_only=True):
 
     async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
         return self.grade(case, transcript)
+
+    def depends_on(self) -> Any:
+        """What decides its findings besides its options, as JSON: a judge's model, source code.
+
+        It goes into the grader's hash, so it must not vary from case to case.
+        """
+        return None
+
+    def check(self) -> None:
+        """Before a real run, raise `SettingError` for what would error every grade."""
+
+    def estimate(self, case: Case) -> tuple[int, float | None]:
+        """The paid calls that one grade makes, and their cost when it is known."""
+        return 0, 0.0

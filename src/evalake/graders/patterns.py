@@ -1,0 +1,60 @@
+"""The user's regular expressions and JSONPaths, compiled once and refused when invalid."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import regex
+
+REGEX_TIMEOUT_S = 1.0
+
+_FLAG_NAMES = {"ignorecase": "i", "multiline": "m", "dotall": "s"}
+# JavaScript's other flags do not change whether a pattern matches.
+_IDLE_FLAGS = "dguv"
+
+
+@lru_cache(maxsize=16_384)
+def compile_regex(pattern: str, flags: tuple[str, ...] = ()) -> "regex.Pattern[str]":
+    """`flags` holds names (`ignorecase`) or JavaScript's letters (`im`). Raises `ValueError`."""
+    import regex
+
+    letters = {letter for flag in flags for letter in _FLAG_NAMES.get(flag.lower(), flag)}
+    if letters - set("imsy" + _IDLE_FLAGS):
+        raise ValueError(
+            f'unknown regex flags "{", ".join(flags)}". '
+            "Choose from: i (ignorecase), m (multiline), s (dotall)."
+        )
+    if not pattern:
+        raise ValueError("the pattern is empty, so it would match anything")
+    chosen = sum(regex.RegexFlag[letter.upper()] for letter in letters & set("ims"))
+    try:
+        return regex.compile(rf"\A(?:{pattern})" if "y" in letters else pattern, chosen)
+    except (regex.error, RecursionError, OverflowError) as error:
+        raise ValueError(f'"{pattern}" is not a valid regular expression: {error}') from None
+
+
+def search(pattern: "regex.Pattern[str]", text: str) -> "regex.Match[str] | None":
+    """Search within the time limit, past which it raises `TimeoutError`."""
+    return pattern.search(text, None, None, False, False, REGEX_TIMEOUT_S)
+
+
+@lru_cache(maxsize=1024)
+def compile_path(path: str) -> Any:
+    """An RFC 9535 JSONPath, whose leading `$.` is optional. Raises `ValueError`."""
+    import jsonpath
+
+    rooted = path if path.startswith("$") else f"${'' if path.startswith(('[', '.')) else '.'}{path}"
+    try:
+        return jsonpath.compile(rooted, strict=True)
+    except jsonpath.JSONPathError as error:
+        hint = " Write a key with a hyphen or space as $['my-key']." if "-" in path else ""
+        raise ValueError(f'"{path}" is not a valid JSONPath: {error.message}.{hint}') from None
+
+
+def select(path: str, document: Any) -> list[Any]:
+    """Every value that the path matches."""
+    compiled = compile_path(path)
+    if isinstance(document, str):
+        # The library would parse a text as JSON once more. Only the root can match one.
+        return [document for _ in compiled.findall(0)]
+    return list(compiled.findall(document))

@@ -1,0 +1,58 @@
+"""Comparing JSON values, and showing them in a reason."""
+
+from typing import Any
+
+from evalake.parsing.json import parse_json
+from evalake.parsing.templates import as_text
+
+SHOWN_CHARACTERS = 80
+
+
+def show(value: Any) -> str:
+    """A short form of a value. Text is quoted."""
+    text = value if type(value) is str else as_text(value)
+    if len(text) > SHOWN_CHARACTERS:
+        text = text[: SHOWN_CHARACTERS - 1] + "…"
+    return f'"{text}"' if type(value) is str else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def decoded(value: Any) -> Any:
+    """The value that a text of JSON spells, else the value itself."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return parse_json(value)
+    except ValueError:
+        return value
+
+
+def difference(expected: Any, actual: Any, *, extra_keys: bool = False, at: str = "") -> str | None:
+    """Where two JSON values first differ, in words, or None when they are equal.
+
+    `1` equals `1.0`, but not `"1"` or `true`. With `extra_keys` an object may hold more than is
+    expected, except inside a list.
+    """
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        prefix = f"{at}." if at else ""
+        for key, item in expected.items():
+            if key not in actual:
+                return f"{prefix}{key} is missing, expected {show(item)}"
+            if found := difference(item, actual[key], extra_keys=extra_keys, at=f"{prefix}{key}"):
+                return found
+        if not extra_keys and len(actual) > len(expected):
+            return f"{prefix}{next(key for key in actual if key not in expected)} is not expected"
+        return None
+    if isinstance(expected, list) and isinstance(actual, list):
+        if len(expected) != len(actual):
+            return f"{at} has {counted(len(actual), 'item')}, expected {len(expected)}".lstrip()
+        for i, item in enumerate(expected):
+            if found := difference(item, actual[i], at=f"{at}[{i}]"):
+                return found
+        return None
+    if expected == actual and isinstance(expected, bool) == isinstance(actual, bool):
+        return None
+    return f"{at} is {show(actual)}, expected {show(expected)}".lstrip()
