@@ -1,0 +1,138 @@
+"""The gate's rules, each with its finding in words."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from evalake.evaluations.gate_spec import GateSpec
+from evalake.gate.pairs import Outcome, Pair
+from evalake.records import PASSING
+from evalake.records.change_tests import Rule, Slide
+
+_SHOWN_CASES = 5
+
+
+class Allowance(NamedTuple):
+    """How many of some cases (None: all of them) may regress."""
+
+    rule: str
+    limit: int
+    case_ids: frozenset[str] | None = None
+
+    def among(self, case_ids: Collection[str]) -> list[str]:
+        return [each for each in case_ids if self.case_ids is None or each in self.case_ids]
+
+
+def allowances(spec: GateSpec, pairs: Sequence[Pair]) -> list[Allowance]:
+    found = [Allowance("max_regressions", spec.max_regressions)]
+    for tag, rule in spec.tags.items():
+        if rule.max_regressions is not None:
+            tagged = frozenset(pair.case_id for pair in pairs if pair.has_tag([tag]))
+            found.append(Allowance(f"tags.{tag}.max_regressions", rule.max_regressions, tagged))
+    return found
+
+
+def regression_rule(allowance: Allowance, regressed: Collection[str]) -> Rule:
+    mine = allowance.among(regressed)
+    detail = f"{count(len(mine), 'regression')}{_named(mine)}, {allowance.limit} allowed"
+    return _rule(allowance.rule, len(mine) <= allowance.limit, detail)
+
+
+def slide_rule(slide: Slide) -> Rule:
+    if slide.delta is None or slide.score_delta is None:
+        return _rule("slide", True, "no case was scored on both sides")
+    over = f"over {count(slide.cases, 'case')}"
+    if slide.in_pass_rate:
+        why = "borne out by fresh trials" if slide.followed else f"p = {slide.p_value:.2g}"
+        fell = f"the pass rate fell {-slide.delta * 100:.1f} points {over} ({why})"
+        return _rule("slide", False, fell)
+    if slide.in_score:
+        fell = f"the average score fell {-slide.score_delta:.2f} {over}"
+        return _rule("slide", False, f"{fell} (p = {slide.score_p_value:.2g})")
+    moved = f"pass rate {slide.delta * 100:+.1f} points, score {slide.score_delta:+.2f} {over}"
+    return _rule("slide", True, f"no significant slide: {moved}")
+
+
+def absolute_rules(spec: GateSpec, pairs: Sequence[Pair]) -> Iterator[Rule]:
+    """The rules that the first trials settle, whatever production did."""
+    yield from _floors("", spec.min_score, spec.min_pass_rate, pairs)
+    if spec.must_pass_tags:
+        yield _must_pass(spec.must_pass_tags, pairs)
+    for tag, rule in spec.tags.items():
+        tagged = [pair for pair in pairs if pair.tags and pair.has_tag([tag])]
+        yield from _floors(f"tags.{tag}.", rule.min_score, rule.min_pass_rate, tagged)
+    yield _errors(spec.max_errored, pairs)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _rule(name: str, passed: bool, detail: str) -> Rule:
+    return Rule(rule=name, passed=passed, detail=detail, effect=None if passed else "blocked")
+
+
+def _undecided(name: str, detail: str) -> Rule:
+    return Rule(rule=name, passed=False, detail=detail, effect="undecided")
+
+
+def _named(case_ids: Sequence[str]) -> str:
+    more = ", ..." if len(case_ids) > _SHOWN_CASES else ""
+    return f" ({', '.join(case_ids[:_SHOWN_CASES])}{more})" if case_ids else ""
+
+
+def _floors(
+    prefix: str, min_score: float | None, min_pass_rate: float | None, pairs: Sequence[Pair]
+) -> Iterator[Rule]:
+    for name, words, floor in (
+        ("min_score", "average score", min_score),
+        ("min_pass_rate", "pass rate", min_pass_rate),
+    ):
+        if not floor:
+            continue
+        after = [pair.candidate for pair in pairs if pair.candidate.score is not None]
+        if not after:
+            yield _rule(prefix + name, True, "no case was scored" if pairs else "no such cases")
+            continue
+        value = _mean(after, name)
+        detail = f"{words} {value:.1%} over {count(len(after), 'case')}, {floor:.1%} needed"
+        before = [p.production for p in pairs if p.production and p.production.score is not None]
+        if value >= floor:
+            yield _rule(prefix + name, True, detail)
+        elif all(outcome.label in PASSING for outcome in after):
+            yield _rule(prefix + name, True, f"{detail}, but every case passes")
+        elif before and (previous := _mean(before, name)) < floor:
+            yield _rule(
+                prefix + name, False, f"{detail}; production is under it too ({previous:.1%})"
+            )
+        else:
+            yield _rule(prefix + name, False, detail)
+
+
+def _mean(outcomes: Sequence[Outcome], rule: str) -> float:
+    by_score = rule == "min_score"
+    values = [(each.score or 0) if by_score else each.label in PASSING for each in outcomes]
+    return round(sum(values) / len(values), 9)
+
+
+def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
+    tagged = [pair for pair in pairs if pair.tags and pair.has_tag(tags)]
+    cases = f"{count(len(tagged), 'case')} tagged {' or '.join(tags)}"
+    if failed := [pair.case_id for pair in tagged if pair.candidate.failed_trials]:
+        return _rule("must_pass_tags", False, f"{len(failed)} of {cases} failed{_named(failed)}")
+    if unscored := [pair.case_id for pair in tagged if pair.candidate.score is None]:
+        detail = f"{len(unscored)} of {cases} could not be scored{_named(unscored)}"
+        return _undecided("must_pass_tags", detail)
+    return _rule("must_pass_tags", True, f"no failed trial in {cases}")
+
+
+def _errors(limit: int, pairs: Sequence[Pair]) -> Rule:
+    if unanswered := [pair.case_id for pair in pairs if pair.unanswered]:
+        detail = f"the candidate has no answer for {count(len(unanswered), 'case')}"
+        return _undecided("max_errored", detail + _named(unanswered))
+    errored = [pair.case_id for pair in pairs if pair.errored]
+    detail = f"{count(len(errored), 'case')} errored{_named(errored)}, {limit} allowed"
+    if len(errored) > limit:
+        return _undecided("max_errored", detail)
+    if all(pair.candidate.score is None for pair in pairs):
+        return _undecided("max_errored", "no case was scored")
+    return _rule("max_errored", True, detail)
