@@ -1,0 +1,89 @@
+"""Keeping a run under its cap on cost, with many calls in flight."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from evalake.errors import Stopped
+
+_ROUNDING_USD = 1e-12
+
+
+@dataclass
+class _Costs:
+    total: float = 0.0
+    count: int = 0
+    highest: float = 0.0
+    known: bool = False
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.count if self.count else 0.0
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Money set aside for a call in flight."""
+
+    usd: float
+    blind: bool
+    """No call like it has finished yet."""
+
+
+class Budget:
+    """Each call in flight holds the highest cost seen from its payer, such as a model.
+
+    A call that does not fit waits for those in flight, which may turn out cheaper. The run stops
+    only when none is left, so stopping never abandons a call that was paid for.
+    """
+
+    def __init__(self, max_cost: float | None, spent_usd: float) -> None:
+        self.max_cost, self.spent_usd = max_cost, spent_usd
+        self._costs: defaultdict[Hashable, _Costs] = defaultdict(_Costs)
+        self._held_usd = 0.0
+        self._holds = 0
+        self._blind = False
+        self._released = asyncio.Event()
+
+    async def reserve(self, payer: Hashable, least_usd: float = 0.0) -> Hold:
+        """Wait for room for one call that costs `least_usd` or more, or raise Stopped."""
+        costs = self._costs[payer]
+        while self._holds and (
+            (self._blind and not costs.known)
+            or not self._fits(self._held_usd + max(costs.highest, least_usd))
+        ):
+            await self._released.wait()
+        self.check(payer, least_usd)
+        hold = Hold(max(costs.highest, least_usd), not costs.known)
+        self._holds += 1
+        self._held_usd += hold.usd
+        self._blind |= hold.blind
+        return hold
+
+    def release(self, hold: Hold) -> None:
+        self._holds -= 1
+        self._held_usd -= hold.usd
+        self._blind &= not hold.blind
+        self._released.set()
+        self._released.clear()
+
+    def charge(self, payer: Hashable, cost_usd: float | None) -> None:
+        costs = self._costs[payer]
+        costs.known = True
+        if cost_usd is not None:
+            self.spent_usd += cost_usd
+            costs.total += cost_usd
+            costs.count += 1
+            costs.highest = max(costs.highest, cost_usd)
+
+    def check(self, payer: Hashable, least_usd: float = 0.0) -> None:
+        expected = max(self._costs[payer].mean, least_usd)
+        if not self._fits(expected):
+            raise Stopped(
+                f"the cost limit of ${self.max_cost:g} is reached: ${self.spent_usd:.4g} is spent"
+                + (f", and the next call would cost about ${expected:.2g}" if expected else "")
+            )
+
+    def _fits(self, usd: float) -> bool:
+        return self.max_cost is None or self.spent_usd + usd <= self.max_cost + _ROUNDING_USD

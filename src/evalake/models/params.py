@@ -1,0 +1,68 @@
+"""The parameters of a request: the user's, which are always sent, and our defaults, which yield."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from evalake.errors import SettingError
+from evalake.models.failures import Failure
+from evalake.parsing.yaml import fold
+
+_COMMON = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop"),
+    *("frequency_penalty", "presence_penalty", "reasoning_effort", "tool_choice"),
+)
+_SPELLINGS = {fold(name): name for name in _COMMON}
+_RESERVED = {
+    "model": "name the model beside params",
+    "messages": "they are made from prompt and system",
+    "stream": "replies are always read whole",
+    "api_key": "put api_key beside params",
+    "api_base": "put base_url beside params",
+    "base_url": "put base_url beside params",
+}
+# The names under which a default may be sent, set by the user, or complained about.
+_NAMES = {
+    "max_tokens": ("max_tokens", "max_completion_tokens"),
+    "max_completion_tokens": ("max_tokens", "max_completion_tokens"),
+    "response_format": ("response_format", "json_schema", "output_config"),
+}
+
+
+def read_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's parameters, with the common ones spelt as providers spell them."""
+    for name, reason in _RESERVED.items():
+        if params.get(name):
+            raise SettingError(f"this cannot be a parameter: {reason}", ("params", name))
+    return {_SPELLINGS.get(fold(name), name): value for name, value in params.items()}
+
+
+def write_tools(tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """OpenAI's shape, also for a function that is given without its wrapper."""
+    return [
+        {"type": "function", "function": {k: v for k, v in tool.items() if k != "type"}}
+        if tool.get("type", "function") == "function" and "function" not in tool
+        else tool
+        for tool in tools
+    ]
+
+
+def usable_defaults(
+    defaults: Mapping[str, Any], params: Mapping[str, Any], refused: Collection[str]
+) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in defaults.items()
+        if name not in refused and params.keys().isdisjoint(_NAMES.get(name, (name,)))
+    }
+
+
+def refused_defaults(failure: Failure, sent: Collection[str]) -> set[str]:
+    """The defaults to leave out of the next try: those the error names, or else a guess."""
+    if failure.status not in (400, 422):
+        return set()
+    named = {
+        name
+        for name in sent
+        if any(each.encode() in failure.body for each in _NAMES.get(name, (name,)))
+    }
+    return named or set(sent) - {"response_format"} or set(sent)

@@ -1,0 +1,131 @@
+"""The calls of one run: bounded, timed, retried, throttled and kept within the budget."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from functools import partial
+from time import monotonic
+from typing import Self, TypeVar
+
+from evalake.errors import CallError, Stopped
+from evalake.models.budget import Budget
+from evalake.models.failures import Failure
+from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health
+from evalake.models.spec import Limits
+from evalake.models.throttle import Throttle
+from evalake.models.transport import Address, Connections, Reply
+
+__all__ = ["Address", "Reply", "Session"]
+
+T = TypeVar("T")
+
+_ENDPOINTS = "endpoints"  # the payer of every call that is not made through a Model
+
+
+class Session:
+    """Use it with `async with`. `spent_usd` is what a resumed run has already paid."""
+
+    def __init__(self, limits: Limits, spent_usd: float = 0.0) -> None:
+        self.limits = limits
+        self.budget = Budget(limits.max_cost, spent_usd)
+        self.connections = Connections()
+        self._in_flight = asyncio.Semaphore(limits.concurrency)
+        self._throttles: dict[Hashable, Throttle] = defaultdict(
+            partial(Throttle, limits.concurrency)
+        )
+        self._health: dict[Hashable, Health] = defaultdict(Health)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.connections.close()
+
+    @property
+    def spent_usd(self) -> float:
+        return self.budget.spent_usd
+
+    def charge(self, cost_usd: float | None) -> None:
+        """Count the cost of a call that was not made through a Model."""
+        self.budget.charge(_ENDPOINTS, cost_usd)
+
+    def check_budget(self) -> None:
+        """Raise Stopped if one more call like those charged would go past `max_cost`."""
+        self.budget.check(_ENDPOINTS)
+
+    async def post(
+        self, address: Address, body: bytes, headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """A 2xx reply, or CallError. It keeps to the budget if `charge` follows with no await."""
+        send = partial(self.connections.post, address, body, headers)
+        if self.limits.max_cost is None:
+            return await self.call(send, address.label, address)
+        hold = await self.budget.reserve(_ENDPOINTS)
+        try:
+            reply = await self.call(send, address.label, address)
+            self.charge(None)
+            return reply
+        finally:
+            self.budget.release(hold)
+
+    async def call(self, send: Callable[[], Awaitable[T]], service: str, caller: Hashable) -> T:
+        """Run `send`, which raises Failure, until it works or must be given up.
+
+        Callers of one `service` share its rate limit, but one's bad key never stops another.
+        """
+        throttle, health = self._throttles[service], self._health[caller]
+        attempts = None
+        while True:
+            await throttle.enter()
+            try:
+                started = monotonic() if attempts is None else attempts.started
+                # A call keeps its place through its retries, unless the throttle has narrowed.
+                while True:
+                    try:
+                        result = await self._attempt(send, service, throttle, health)
+                    except Failure as failure:
+                        attempts = attempts or Attempts(self.limits.retries, health, started)
+                        await asyncio.sleep(
+                            self._wait_or_raise(failure, attempts, throttle, health)
+                        )
+                        if throttle.crowded:
+                            break
+                    else:
+                        throttle.answered()
+                        health.answered()
+                        return result
+            finally:
+                throttle.leave()
+
+    async def _attempt(
+        self, send: Callable[[], Awaitable[T]], service: str, throttle: Throttle, health: Health
+    ) -> T:
+        async with self._in_flight:
+            if throttle.stop_reason:
+                raise Stopped(throttle.stop_reason)
+            if health.hopeless:
+                raise CallError(f"not sent, as {health.lost} calls in a row failed: {health.cause}")
+            try:
+                async with asyncio.timeout(self.limits.timeout_s):
+                    return await send()
+            except TimeoutError:
+                message = f"{service} timed out after {self.limits.timeout_s:g} s"
+                raise Failure("timeout", message) from None
+
+    def _wait_or_raise(
+        self, failure: Failure, attempts: Attempts, throttle: Throttle, health: Health
+    ) -> float:
+        if failure.kind == "exhausted":
+            throttle.stop_reason = str(failure)
+            raise Stopped(throttle.stop_reason) from None
+        if failure.kind == "throttled":
+            throttle.refused()
+        wait_s = attempts.wait_after(failure, throttle.answers)
+        if wait_s is not None:
+            return wait_s
+        if failure.kind != "rejected":
+            health.failed(str(failure), attempts.started)
+        if failure.kind == "throttled" and self.limits.retries and health.lost >= DOWN_AFTER_CALLS:
+            throttle.stop_reason = f"{failure} (the limit is not lifting)"
+            raise Stopped(throttle.stop_reason) from None
+        raise failure.noting(f"tried {attempts.count} times") if attempts.count > 1 else failure
