@@ -11,7 +11,7 @@ from evalake.graders.base import Grader
 from evalake.parsing.yaml import fold
 
 # Looked in first, so that a plain run does not wait for the rest to be imported.
-_COMMON_MODULES = ("text", "tools", "limits")
+_COMMON_MODULES = ("text", "tools", "limits", "schemas")
 
 
 def grader_classes() -> list[type[Grader]]:

@@ -1,0 +1,77 @@
+"""Checks outside a run: in a unit test, or on a live reply."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+from evalake.errors import InputError, SettingError
+from evalake.graders.grading import Grading
+from evalake.parsing.messages import read_tool_calls
+from evalake.parsing.secrets import redact
+from evalake.records import Case, Status, Transcript
+
+Checks = str | Iterable[str | dict[str, Any]]
+
+
+class CheckResult(TypedDict):
+    label: str
+    passed: bool
+    detail: str
+    status: Status
+    """Tells a failure from a check that could not be made, which is not `passed` either."""
+
+
+def run_checks(
+    checks: Checks,
+    reply: str | None,
+    tool_calls: Any = None,
+    *,
+    tool_kinds: Mapping[str, str] | None = None,
+) -> list[CheckResult]:
+    """One result per check, the same as a run gives a case with these `checks`.
+
+    `tool_calls` may have any common shape. Pass `[]` when no tool was called: None means that
+    they were not recorded, and then no check of them passes.
+    """
+    if not isinstance(reply, str | None):
+        raise InputError(f"the reply must be text, not {type(reply).__name__}")
+    calls = None if tool_calls is None else read_tool_calls(tool_calls)
+    case = Case(id="", fields={"checks": [checks] if isinstance(checks, str | dict) else [*checks]})
+    grading = Grading([], base_dir=Path(), tool_kinds=tool_kinds)
+    grading.check([case])
+    if grading.waits:
+        raise SettingError("a check that calls a model needs a run, or EvalSuite")
+    return [
+        CheckResult(label=g.grader, passed=g.status == "passed", detail=g.reason, status=g.status)
+        for g in grading.grade(case, redact(Transcript(output=reply, tool_calls=calls)))
+    ]
+
+
+def check(
+    checks: Checks,
+    reply: str | None,
+    tool_calls: Any = None,
+    *,
+    tool_kinds: Mapping[str, str] | None = None,
+) -> bool:
+    """Whether no check failed or errored."""
+    return not _problems(run_checks(checks, reply, tool_calls, tool_kinds=tool_kinds))
+
+
+def assert_checks(
+    checks: Checks,
+    reply: str | None,
+    tool_calls: Any = None,
+    *,
+    tool_kinds: Mapping[str, str] | None = None,
+) -> None:
+    """Raise `AssertionError`, naming each check that failed or errored, and why."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    results = run_checks(checks, reply, tool_calls, tool_kinds=tool_kinds)
+    if problems := _problems(results):
+        lines = "".join(f"\n  {each['label']} -> {each['detail']}" for each in problems)
+        raise AssertionError(f"{len(problems)} of {len(results)} checks did not pass:{lines}")
+
+
+def _problems(results: list[CheckResult]) -> list[CheckResult]:
+    return [each for each in results if each["status"] in ("failed", "errored")]
