@@ -20,7 +20,9 @@ _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|“[^”]*”|'(?:[^']|(?<=\w)'(?=\w))*'|‘[
 _JOINER = r"\s*,?\s*(?:(?:and|or)\b|\|)?\s*"
 _VARIABLE = r"\{\{[^{}]+\}\}"
 _TOOL = rf"""["'`]?(?:{_VARIABLE}|[\w.:/-]+)["'`]?"""
-_ARGUMENT = rf"\s*([\w-]+)\s*[=:]\s*({_QUOTED}|{_VARIABLE}|\[.*?]|\{{.*?}}|[^,=]+?)\s*(?:,|\sand\s|$)"
+_ARGUMENT = (
+    rf"\s*([\w-]+)\s*[=:]\s*({_QUOTED}|{_VARIABLE}|\[.*?]|\{{.*?}}|[^,=]+?)\s*(?:,|\sand\s|$)"
+)
 
 
 class Operand(str):
@@ -92,7 +94,9 @@ def _tools(kind: str, operand: Any, words: str = "and") -> Settings:
 
 def _calls(operand: Any) -> Settings:
     text = operand if isinstance(operand, str) else ""
-    with_arguments = re.fullmatch(rf"({_TOOL})(?:\s+with\b:?\s*(.+)|\s*\((.*)\))", text, re.S | re.I)
+    with_arguments = re.fullmatch(
+        rf"({_TOOL})(?:\s+with\b:?\s*(.+)|\s*\((.*)\))", text, re.S | re.I
+    )
     if with_arguments:
         call = {
             "name": with_arguments[1].strip("\"'`"),
@@ -214,7 +218,9 @@ def _settings(form: Form, operand: Any, line: str) -> Settings:
             raise ValueError("it has nothing to look for")
         return form.read(operand)
     except ValueError as error:
-        raise SettingError(f"cannot read the check {line!r}: {error}. {_suggestion(line)}") from None
+        raise SettingError(
+            f"cannot read the check {line!r}: {error}. {_suggestion(line)}"
+        ) from None
 
 
 @cache
@@ -235,7 +241,9 @@ def _suggestion(line: str) -> str:
         example = form.example.lower()
         opening = re.split(r'[:"/]| \w+_', example)[0]
         typed = " ".join(re.findall(r"[\w']+", line)[: len(opening.split())])
-        return sum(SequenceMatcher(None, *pair).ratio() for pair in [(line, example), (typed, opening)])
+        return sum(
+            SequenceMatcher(None, *pair).ratio() for pair in [(line, example), (typed, opening)]
+        )
 
     nearest = max(FORMS, key=likeness)
     listing = "List the checks with: evalake graders"

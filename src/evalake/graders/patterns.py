@@ -43,7 +43,9 @@ def compile_path(path: str) -> Any:
     """An RFC 9535 JSONPath, whose leading `$.` is optional. Raises `ValueError`."""
     import jsonpath
 
-    rooted = path if path.startswith("$") else f"${'' if path.startswith(('[', '.')) else '.'}{path}"
+    rooted = (
+        path if path.startswith("$") else f"${'' if path.startswith(('[', '.')) else '.'}{path}"
+    )
     try:
         return jsonpath.compile(rooted, strict=True)
     except jsonpath.JSONPathError as error:

@@ -62,7 +62,9 @@ class ToolCalled(ToolGrader, frozen=True, kw_only=True):
     def inspect(self, calls: list[ToolCall]) -> Grade:
         called = {call.name: None for call in calls}
         if lacking := [name for name in self.expected if name not in called]:
-            return Grade("failed", 0.0, f"did not call {_listed(lacking)}; called {_listed(called)}")
+            return Grade(
+                "failed", 0.0, f"did not call {_listed(lacking)}; called {_listed(called)}"
+            )
         return Grade("passed", 1.0, f"called {_listed(self.expected)}")
 
 
