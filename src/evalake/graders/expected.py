@@ -61,6 +61,7 @@ class Expected(Strict, frozen=True):
 
 
 NOTHING = Expected()
+_KEYS = frozenset(Expected.__struct_fields__)
 _TEXT_LISTS = frozenset(
     ("context", "required_tools", "forbidden_tools", "tool_sequence", "contains", "not_contains")
 )
@@ -94,14 +95,15 @@ def expected_of(case: Case) -> Expected:
 
 
 def is_expected(raw: Any) -> bool:
-    """Whether a value is meant as expectations: some key is one of theirs, or nearly."""
-    return isinstance(raw, dict) and any(map(_is_near, raw))
+    """Whether a value is meant as expectations: some key is theirs, or every key nearly is."""
+    if not isinstance(raw, dict) or not raw:
+        return False
+    return not _KEYS.isdisjoint(raw) or all(map(_is_near, raw))
 
 
 @lru_cache(maxsize=1024)
 def _is_near(key: str) -> bool:
-    known = map(fold, Expected.__struct_fields__)
-    return bool(get_close_matches(fold(str(key)), list(known), n=1, cutoff=0.75))
+    return bool(get_close_matches(fold(str(key)), list(map(fold, _KEYS)), n=1, cutoff=0.75))
 
 
 def _empty(key: str) -> SettingError:

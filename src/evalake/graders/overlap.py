@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 from evalake.graders.base import Grader
 from evalake.graders.expected import Share
-from evalake.parsing.tool_calls import as_text, decode_json
+from evalake.parsing.templates import as_text
+from evalake.parsing.tool_calls import decode_json
 from evalake.records import Case, Grade, Transcript
 
 _PUNCTUATION = ".,:;!?()[]{}\"'"

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import msgspec
 
 from evalake.errors import InputError
+from evalake.parsing.templates import as_text
 from evalake.parsing.tool_calls import (
     as_plain,
-    as_text,
     decode_json,
     excerpt,
     first,
@@ -148,9 +148,11 @@ def text_of(content: Any) -> str:
 
 def _case_transcript(case: Case, tool_error_pattern: str | None) -> Transcript:
     fields = case.fields
-    messages, output, trace = case.get("messages"), fields.get("output"), case.get("trace")
+    messages, output, trace = case.get("messages"), fields.get("output"), fields.get("trace")
     if trace is None and isinstance(given := fields.get("input"), dict):
         trace = given.get("trace")
+    if isinstance(trace, str) and not isinstance(trace := decode_json(trace), dict):
+        trace = None  # a column of text that only has the name, such as a stack trace
     if messages is not None:
         transcript = transcript_of(messages, tool_error_pattern=tool_error_pattern)
     elif output is None and trace is None:
@@ -167,9 +169,9 @@ def _case_transcript(case: Case, tool_error_pattern: str | None) -> Transcript:
         transcript.tool_calls = read_tool_calls(fields["tool_calls"])
         mark_tool_errors(transcript.tool_calls, tool_error_pattern)
     if trace is not None:
-        transcript.trace = decode_json(trace)
-        if not isinstance(transcript.trace, dict):
+        if not isinstance(trace, dict):
             raise InputError(f"the trace must be an object, not {excerpt(trace)}")
+        transcript.trace = trace
     if given := fields.get("metrics"):
         metrics = msgspec.convert(given, _Metrics, strict=False)
         transcript.latency_ms, transcript.cost_usd = metrics.latency_ms, metrics.cost_usd

@@ -1,12 +1,12 @@
 """Tool calls, in the shapes that providers, SDKs and people write them."""
 
-import json
 import re
 from typing import Any
 
 import msgspec
 
 from evalake.errors import InputError
+from evalake.parsing.templates import as_text
 from evalake.records import ToolCall
 
 UNKNOWN_TOOL = "unknown_tool"
@@ -95,14 +95,6 @@ def decode_json(value: Any) -> Any:
         return value
 
 
-def as_text(value: Any) -> str:
-    """A text itself, and anything else as readable JSON."""
-    return value if isinstance(value, str) else _encode(value)
-
-
-_encode = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
-
-
 def as_plain(value: Any) -> Any:
     """One of our records, or an SDK's Pydantic object, as keys and values."""
     if isinstance(value, msgspec.Struct):
@@ -118,7 +110,7 @@ def first(raw: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def excerpt(value: Any) -> str:
-    text = _encode(value)
+    text = as_text(value)
     return text if len(text) <= 120 else text[:117] + "..."
 
 
