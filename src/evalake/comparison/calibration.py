@@ -3,13 +3,27 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Literal
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from evalake.records import Status
+from evalake.records import Label, Status, majority_label
+from evalake.records.reviews import Rating
 from evalake.stats import wilson_interval
 
+
+_LABELS: dict[Status, Label] = {
+    "passed": "pass",
+    "failed": "fail",
+    "errored": "errored",
+    "skipped": "not_evaluated",
+}
+
+
+class Finding(NamedTuple):
+    status: Status
+    score: float | None
+    reason: str
 
 
 class Labelled(Struct, kw_only=True):
@@ -17,9 +31,7 @@ class Labelled(Struct, kw_only=True):
 
     variant: str
     case_id: str
-    trial: int | None = None
-    """None when the label is for the whole result."""
-    label: Literal["good", "bad"]
+    label: Rating
     note: str | None = None
     status: Status
     score: float | None = None
@@ -87,8 +99,16 @@ class GraderCalibration(Struct, kw_only=True):
     """Bad answers that passed, then good ones that failed, then errors."""
 
 
+def majority_finding(trials: Sequence[Finding]) -> Finding:
+    """One grader's finding on a result, by the rule that gives a result its label."""
+    label = majority_label([_LABELS[each.status] for each in trials])
+    typical = next(each for each in trials if _LABELS[each.status] == label)
+    scores = [each.score for each in trials if each.score is not None]
+    return typical if typical.score is None else typical._replace(score=sum(scores) / len(scores))
+
+
 def calibrate_grader(
-    grader: str, findings: Sequence[Labelled], source: str | None = None
+    grader: str, findings: Sequence[Labelled], source: str | None = None, *, thresholds: bool = True
 ) -> GraderCalibration:
     compared = [each for each in findings if each.status != "skipped"]
     confusion = Confusion(**Counter(f"{each.label}_{each.status}" for each in compared))
@@ -106,7 +126,7 @@ def calibrate_grader(
         interval=wilson_interval(confusion.agreed, n) if n else None,
         kappa=confusion.kappa,
         confusion=confusion,
-        best_threshold=_best_threshold(compared, confusion),
+        best_threshold=_best_threshold(compared, confusion) if thresholds else None,
         disagreements=sorted(wrong, key=lambda each: order[each.status]),
     )
 
@@ -114,7 +134,7 @@ def calibrate_grader(
 def _best_threshold(findings: Sequence[Labelled], actual: Confusion) -> Threshold | None:
     """The pass mark with the highest kappa, which passing everything cannot win."""
     scored = sorted((e.score, e.label) for e in findings if e.score is not None)
-    if actual.kappa is None or all(score in (0, 1) for score, _ in scored):
+    if actual.kappa is None:
         return None
     good = sum(label == "good" for _, label in scored)
     table = Confusion(

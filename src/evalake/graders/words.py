@@ -19,6 +19,20 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s|(?<=[。！？])")
 
+_CLAUSE_END = re.compile(r"[,;:–—]|\s-\s|\b(?:but|however|though|although|and|so|because)\b")
+_NO_ANSWER = re.compile(
+    r"""(?:(?:sorry|unfortunately|i'm\ afraid)\s+)?(?:
+        (?:i\ have\ )?no\ (?:idea|clue|information)
+      | (?:(?:i|we)\ )?(?:really\ )?(?:don'?t|do\ not)\ know
+      | (?:i|we)\ (?:don'?t|do\ not)\ have\ (?:\w+\ ){0,2}(?:information|answer|details)
+      | (?:i'm\ |i\ am\ )?not\ (?:sure|certain)
+      | (?:i|we)(?:\ (?:can'?t|cannot|couldn'?t|could\ not)|(?:'m|\ am|\ was)\ (?:unable|not\ able)\ to)
+        \ (?:answer|say|tell|help|find|assist)
+    )\b""",
+    re.VERBOSE,
+)
+_APOLOGY = frozenset(("sorry", "unfortunately", "afraid", "apologies", "apologize", "apologise"))
+
 
 def tokens(text: str) -> list[str]:
     """Every run of letters and digits, in lower case and without accents."""
@@ -45,6 +59,18 @@ def statements(text: str) -> list[str]:
 def sentences(text: str) -> list[str]:
     """The sentences that have words."""
     return [sentence for sentence in statements(text) if words(sentence)]
+
+
+def abstains(answer: str) -> bool:
+    """Whether the answer is blank, or only says (in English) that it has no answer."""
+    clauses = [
+        clause.strip()
+        for statement in statements(answer.lower().replace("’", "'"))
+        for clause in _CLAUSE_END.split(statement)
+    ]
+    others = [clause for clause in clauses if not _NO_ANSWER.match(clause)]
+    declined = len(others) < len(clauses)
+    return not clauses or (declined and all(_APOLOGY.issuperset(words(c)) for c in others))
 
 
 def cover(these: Sequence[str], within: Collection[str]) -> float:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+from evalake.graders.expected import expected_of, is_expected
 from evalake.graders.judges.asking import fence
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.templates import as_text
@@ -19,31 +20,17 @@ def documents(case: Case, transcript: Transcript) -> Documents | None:
     """What the target really retrieved, even if that was nothing, else the case's own."""
     if transcript.contexts is not None:
         return Documents(transcript.contexts, "retrieved")
-    own = case.get("contexts") or expectation(case, "context")
+    own = case.get("contexts") or expected_of(case).context
     return Documents(read_contexts(own), "case") if own else None
-
-
-def expectation(case: Case, key: str) -> Any:
-    """One key of a case whose `expected` is an object."""
-    expected = case.get("expected")
-    return expected.get(key) if isinstance(expected, dict) else None
 
 
 def reference(case: Case, given: Any = None) -> str | None:
     """The right answer: the one given to the grader, else the case's."""
     if given is None:
         given = case.get("expected")
-        if isinstance(given, dict) and given.keys() & _EXPECTATION_KEYS:
-            given = given.get("ground_truth")
+        if is_expected(given):
+            given = expected_of(case).ground_truth
     return None if given is None else as_text(given).strip() or None
-
-
-# An `expected` object with one of these keys lists checks, and is not itself an answer.
-_EXPECTATION_KEYS = {
-    "goal", "rubric", "ground_truth", "context", "required_tools", "forbidden_tools",
-    "tool_sequence", "contains", "not_contains", "tool_arguments", "max_tool_calls",
-    "require_tool_output_reference", "max_latency_ms", "max_cost_usd", "trace",
-}  # fmt: skip
 
 
 def question(case: Case, transcript: Transcript) -> str:

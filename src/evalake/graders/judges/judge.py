@@ -20,7 +20,8 @@ from evalake.graders.judges.asking import (
 from evalake.models.model import Completion, Model
 from evalake.models.spec import ModelSpec
 from evalake.parsing.secrets import redact
-from evalake.records import Call, Grade, Message, content_hash, total
+from evalake.parsing.templates import as_text
+from evalake.records import Call, Case, Grade, Message, content_hash, total
 
 T = TypeVar("T")
 
@@ -41,13 +42,15 @@ class Question(Generic[T]):
     """The reply's form, in words."""
     schema: Mapping[str, Any] | None
     read: Callable[[dict[str, Any]], T]
+    criteria: str = ""
+    """The user's own instructions."""
 
     @property
     def messages(self) -> list[Message]:
         form = f"Reply with one JSON object and nothing else: {self.form}"
         return [
             Message("system", f"{self.task}\n\n{FENCE_RULE}\n\n{form}"),
-            Message("user", self.material),
+            Message("user", f"{self.criteria}\n\n{self.material}".strip()),
         ]
 
 
@@ -158,7 +161,7 @@ class Hearing:
         self._model_version: str | None = None
 
     async def ask(self, question: Question[T]) -> T:
-        self._tasks.append(question.task)
+        self._tasks.append(question.task + question.criteria + question.form)
         try:
             stored = await self._judge.reply(question, self._services, self._record)
         except Unreadable as error:
@@ -202,6 +205,12 @@ async def hear(
     grade.source = "judge"
     grade.details = (grade.details or {}) | hearing.details()
     return grade
+
+
+def estimate_verdicts(judge: Judge, case: Case, calls: int = 1) -> tuple[int, float | None]:
+    """The calls for one trial of a case, and what they might cost."""
+    cost = judge.estimate(as_text(case.fields))
+    return calls, None if cost is None else calls * cost
 
 
 def model_identity(model: Model, spec: ModelSpec) -> str:
