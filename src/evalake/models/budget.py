@@ -15,20 +15,18 @@ class _Costs:
     total: float = 0.0
     count: int = 0
     highest: float = 0.0
-    known: bool = False
-
-    @property
-    def mean(self) -> float:
-        return self.total / self.count if self.count else 0.0
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hold:
     """Money set aside for a call in flight."""
 
+    payer: Hashable
     usd: float
     blind: bool
-    """No call like it has finished yet."""
+    """No call of this payer has finished yet."""
+    paid_usd: float | None = None
+    """Set once the call is answered."""
 
 
 class Budget:
@@ -50,39 +48,34 @@ class Budget:
         """Wait for room for one call that costs `least_usd` or more, or raise Stopped."""
         costs = self._costs[payer]
         while self._holds and (
-            (self._blind and not costs.known)
+            (self._blind and not costs.count)
             or not self._fits(self._held_usd + max(costs.highest, least_usd))
         ):
             await self._released.wait()
-        self.check(payer, least_usd)
-        hold = Hold(max(costs.highest, least_usd), not costs.known)
+        self.check(max(costs.total / (costs.count or 1), least_usd))
+        hold = Hold(payer, max(costs.highest, least_usd), blind=not costs.count)
         self._holds += 1
         self._held_usd += hold.usd
         self._blind |= hold.blind
         return hold
 
     def release(self, hold: Hold) -> None:
+        if hold.paid_usd is not None:
+            costs = self._costs[hold.payer]
+            costs.total += hold.paid_usd
+            costs.count += 1
+            costs.highest = max(costs.highest, hold.paid_usd)
         self._holds -= 1
         self._held_usd -= hold.usd
         self._blind &= not hold.blind
         self._released.set()
         self._released.clear()
 
-    def charge(self, payer: Hashable, cost_usd: float | None) -> None:
-        costs = self._costs[payer]
-        costs.known = True
-        if cost_usd is not None:
-            self.spent_usd += cost_usd
-            costs.total += cost_usd
-            costs.count += 1
-            costs.highest = max(costs.highest, cost_usd)
-
-    def check(self, payer: Hashable, least_usd: float = 0.0) -> None:
-        expected = max(self._costs[payer].mean, least_usd)
-        if not self._fits(expected):
+    def check(self, next_usd: float = 0.0) -> None:
+        if not self._fits(next_usd):
             raise Stopped(
                 f"the cost limit of ${self.max_cost:g} is reached: ${self.spent_usd:.4g} is spent"
-                + (f", and the next call would cost about ${expected:.2g}" if expected else "")
+                + (f", and the next call would cost about ${next_usd:.2g}" if next_usd else "")
             )
 
     def _fits(self, usd: float) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from evalake.errors import CallError, SettingError
+from evalake.errors import CallError, SettingError, Stopped
 from evalake.models.failures import Failure
 from evalake.models.openai import read_embeddings
 from evalake.models.params import read_params, refused_defaults, usable_defaults, write_tools
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 
 _CHARACTERS_PER_TOKEN = 4
 _REMEMBERED_TOOL_TURNS = 4096
+_UNPRICED = (
+    "a cost limit needs the price of {}, which is unknown. "
+    "Add `price: {{input: 0.15, output: 0.60}}`, in US dollars per million tokens."
+)
 
 
 class Completion(Struct):
@@ -77,11 +81,7 @@ class Model:
     def check_priced(self) -> None:
         """Raise SettingError if a limit on cost could not be kept."""
         if self.price is None:
-            raise SettingError(
-                f"a cost limit needs the price of {self.name}, which is unknown. "
-                "Add `price: {input: 0.15, output: 0.60}`, in US dollars per million tokens.",
-                ("model",),
-            )
+            raise SettingError(_UNPRICED.format(self.name), ("model",))
 
     def estimate(self, input_text: str, output_tokens: int) -> float | None:
         """Roughly what a call would cost, or None when the price is unknown."""
@@ -99,16 +99,13 @@ class Model:
     ) -> Completion:
         """One reply. `tools` and `response_format` are in OpenAI's shapes.
 
-        `defaults` are evalake's own wishes, dropped if the model refuses them. So is the
-        `response_format` of any role but `target`, whose format is the user's.
+        `defaults` are evalake's own wishes, and are dropped if the model refuses them.
         """
         params = self._params
         if tools:
             params = params | {"tools": write_tools(tools)}
-        if response_format and role == "target":
+        if response_format:
             params = params | {"response_format": response_format}
-        elif response_format:
-            defaults = {**(defaults or {}), "response_format": response_format}
 
         size = sum([len(message.content) for message in messages])
         hold = None if session.limits.max_cost is None else await self._reserve(session, size)
@@ -120,7 +117,8 @@ class Model:
                     session, messages, params, self._reasoning
                 )
             said = answer.message
-            call = self._charge(session, role, answer.usage, latency_ms, size, len(said.content))
+            call = self._call(role, answer.usage, latency_ms)
+            self._charge(session, hold, call, size, len(said.content))
         finally:
             if hold:
                 session.budget.release(hold)
@@ -139,7 +137,8 @@ class Model:
         try:
             body, latency_ms = await self._client.embed(session, texts, self._params)
             vectors, usage = read_embeddings(body)
-            call = self._charge(session, "embedding", usage, latency_ms, size, 0)
+            call = self._call("embedding", usage, latency_ms)
+            self._charge(session, hold, call, size, 0)
         finally:
             if hold:
                 session.budget.release(hold)
@@ -171,26 +170,25 @@ class Model:
 
     async def _reserve(self, session: "Session", input_size: int) -> "Hold":
         least_usd = cost_of(Usage(_tokens(input_size), 0), self._tiers)
-        return await session.budget.reserve(self, least_usd or 0.0)
+        if least_usd is None:
+            raise Stopped(_UNPRICED.format(self.name))
+        return await session.budget.reserve(self, least_usd)
 
-    def _charge(
-        self,
-        session: "Session",
-        role: CallRole,
-        usage: Usage,
-        latency_ms: float,
-        input_size: int,
-        output_size: int,
-    ) -> Call:
+    def _call(self, role: CallRole, usage: Usage, latency_ms: float) -> Call:
         cost = cost_of(usage, self._tiers)
         if self.provider == "openrouter" and usage.cost_usd and not self.spec.price:
             cost = usage.cost_usd  # the price depends on where it routed the call
-        spent = cost
-        if cost is None and session.limits.max_cost is not None:
-            # A reply without usage still cost something, and the limit must hold.
-            spent = cost_of(Usage(_tokens(input_size), _tokens(output_size)), self._tiers)
-        session.budget.charge(self, spent)
         return Call(role, self.name, usage.input_tokens, usage.output_tokens, cost, latency_ms)
+
+    def _charge(
+        self, session: "Session", hold: "Hold | None", call: Call, input_size: int, output_size: int
+    ) -> None:
+        paid = call.cost_usd
+        if hold:
+            if paid is None:  # a reply without usage still cost something, and the limit must hold
+                paid = cost_of(Usage(_tokens(input_size), _tokens(output_size)), self._tiers)
+            hold.paid_usd = paid
+        session.budget.spent_usd += paid or 0.0
 
     @cached_property
     def _tiers(self) -> Tiers:

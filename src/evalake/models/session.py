@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from time import monotonic
 from typing import Self, TypeVar
 
 from evalake.errors import CallError, Stopped
-from evalake.models.budget import Budget
+from evalake.models.budget import Budget, Hold
 from evalake.models.failures import Failure
 from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health
 from evalake.models.spec import Limits
@@ -18,8 +19,6 @@ from evalake.models.transport import Address, Connections, Reply
 __all__ = ["Address", "Reply", "Session"]
 
 T = TypeVar("T")
-
-_ENDPOINTS = "endpoints"  # the payer of every call that is not made through a Model
 
 
 class Session:
@@ -34,6 +33,7 @@ class Session:
             partial(Throttle, limits.concurrency)
         )
         self._health: dict[Hashable, Health] = defaultdict(Health)
+        self._answered: Hold | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,27 +46,42 @@ class Session:
         return self.budget.spent_usd
 
     def charge(self, cost_usd: float | None) -> None:
-        """Count the cost of a call that was not made through a Model."""
-        self.budget.charge(_ENDPOINTS, cost_usd)
+        """Count money that was not spent through a Model."""
+        self.budget.spent_usd += cost_usd or 0.0
+        if self._answered:
+            self._answered.paid_usd = (self._answered.paid_usd or 0.0) + (cost_usd or 0.0)
 
     def check_budget(self) -> None:
-        """Raise Stopped if one more call like those charged would go past `max_cost`."""
-        self.budget.check(_ENDPOINTS)
+        """Raise Stopped if more than `max_cost` is spent."""
+        self.budget.check()
+
+    @asynccontextmanager
+    async def budgeted(self, payer: Hashable) -> AsyncIterator[None]:
+        """Hold money for one call whose cost is only known from its answer, or raise Stopped.
+
+        Its cost is what is charged after the block, before the next `await`.
+        """
+        if self.limits.max_cost is None:
+            yield
+            return
+        hold = await self.budget.reserve(payer)
+        try:
+            yield
+            hold.paid_usd, self._answered = 0.0, hold
+        finally:
+            asyncio.get_running_loop().call_soon(self._settle, hold)
+
+    def _settle(self, hold: Hold) -> None:
+        self._answered = None
+        self.budget.release(hold)
 
     async def post(
         self, address: Address, body: bytes, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """A 2xx reply, or CallError. It keeps to the budget if `charge` follows with no await."""
+        """A 2xx reply, or CallError. The call is `budgeted`."""
         send = partial(self.connections.post, address, body, headers)
-        if self.limits.max_cost is None:
+        async with self.budgeted(address):
             return await self.call(send, address.label, address)
-        hold = await self.budget.reserve(_ENDPOINTS)
-        try:
-            reply = await self.call(send, address.label, address)
-            self.charge(None)
-            return reply
-        finally:
-            self.budget.release(hold)
 
     async def call(self, send: Callable[[], Awaitable[T]], service: str, caller: Hashable) -> T:
         """Run `send`, which raises Failure, until it works or must be given up.

@@ -18,9 +18,9 @@ from evalake.parsing.secrets import protect, redact
 # httpx imports its optional command line, with click, rich and pygments, unless that fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-import aiohttp
-import httpx
-from httpx_aiohttp.transport import AiohttpTransport
+import aiohttp  # noqa: E402
+import httpx  # noqa: E402
+from httpx_aiohttp.transport import AiohttpTransport  # noqa: E402
 
 MAX_REPLY_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 3
