@@ -19,6 +19,7 @@ from evalake.datasets.tables import (
 )
 from evalake.errors import InputError
 
+_SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 2_000
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 
@@ -30,13 +31,14 @@ class Layout(NamedTuple):
     padded: bool = False
     """A space follows each separator, as people type it."""
     quoted: bool = True
-    header: list[str] | None = None
+    declared: bool = False
+    """The first line is `sep=`."""
 
 
 def delimited_rows(source: Source, separator: str, names: Collection[str]) -> Iterator[Row]:
     layout, lines = open_delimited(source, separator, names)
     hint = f"Put double quotes around a cell that holds {layout.separator!r}."
-    return table_rows(_parse(lines, layout, source.name), f"{source.name}, line", names, hint)
+    return table_rows(parse_lines(lines, layout, source.name), f"{source.name}, line", names, hint)
 
 
 def open_delimited(
@@ -50,11 +52,11 @@ def open_delimited(
         head.append(line)
         if (size := size + len(line)) > 1_000_000:
             break
-    separators = list(dict.fromkeys([usual, ",", ";", "\t", "|"]))
-    if head and (declared := _SEP_LINE.fullmatch(head[0])):
-        head[0], separators = "\n", [declared[1]]
+    separators = list(dict.fromkeys([usual, *_SEPARATORS]))
     layouts = [Layout(separator) for separator in separators]
-    if usual == "\t":  # many programs write TSV with no quoting at all
+    if head and (declared := _SEP_LINE.fullmatch(head[0])):
+        head[0], layouts = "\n", [Layout(declared[1], declared=True)]
+    elif usual == "\t":  # many programs write TSV with no quoting at all
         layouts.append(Layout("\t", quoted=False))
     _, layout = max((_try(layout, head, names) for layout in layouts), key=lambda tried: tried[0])
     return layout, chain(head, lines)
@@ -64,7 +66,7 @@ def _try(layout: Layout, head: list[str], names: Collection[str]) -> tuple[list[
     """How well a layout explains the first lines."""
     sample: list[Line] = []
     with suppress(InputError):  # the sample may end inside a cell; a real fault is raised later
-        sample.extend(islice(filled(_parse(head, layout, "")), SAMPLE_ROWS))
+        sample.extend(islice(filled(parse_lines(head, layout, "")), SAMPLE_ROWS))
     if not sample:
         return [-1], layout
     at = find_header(sample, names)
@@ -76,10 +78,9 @@ def _try(layout: Layout, head: list[str], names: Collection[str]) -> tuple[list[
     known = count_known(header, names)
     splits = columns > 1 and (fits > 0.5 or not body)
     # Quotes are taken for text only where reading them as quotes breaks the file.
-    trusted = layout.quoted and not (layout.separator == "\t" and _breaks(head, layout))
-    return [known, splits, splits and (trusted or not layout.quoted), trusted, splits * fits], (
-        layout._replace(header=header)
-    )
+    trusted = layout.separator != "\t" or layout.quoted != _breaks(head, layout)
+    whole = not any(separator in header[0] for separator in _SEPARATORS)
+    return [known, splits, trusted, fits if splits or (whole and columns == 1) else 0], layout
 
 
 def _breaks(head: list[str], layout: Layout) -> bool:
@@ -90,7 +91,7 @@ def _breaks(head: list[str], layout: Layout) -> bool:
     return False
 
 
-def _parse(lines: Iterable[str], layout: Layout, name: str) -> Iterator[Line]:
+def parse_lines(lines: Iterable[str], layout: Layout, name: str) -> Iterator[Line]:
     reader = csv.reader(
         lines,
         delimiter=layout.separator,

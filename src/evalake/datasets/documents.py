@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from evalake.parsing.yaml import MAX_DEPTH, fold, load_yaml, plain
 
 _LIST_KEYS = ("cases", "records", "data")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
 _decode = msgspec.json.Decoder().decode
 
@@ -63,6 +65,19 @@ def json_error(place: str, error: json.JSONDecodeError, hint: str = "") -> Input
 
 
 def jsonl_rows(source: Source) -> Iterator[Row]:
+    start = next((line.strip() for line in source.lines() if line.strip()), "")
+    if start.startswith("[") and (start == "[" or '"role"' not in start):
+        with suppress(json.JSONDecodeError):  # one list of records, saved under the wrong suffix
+            return _rows(parse_json(source.text()), source.name)
+    return _line_rows(source)
+
+
+def _line_rows(source: Source) -> Iterator[Row]:
+    for place, record in _json_lines(source):
+        yield Row(record if type(record) is dict else {"input": record}, place)
+
+
+def _json_lines(source: Source) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(source.lines(), 1):
         if line[0] != "{":
             # Files joined with `cat` keep each one's byte-order mark.
@@ -71,25 +86,30 @@ def jsonl_rows(source: Source) -> Iterator[Row]:
                 continue
         place = f"{source.name}, line {number}"
         try:
-            record = parse_json(line)
+            yield place, parse_json(line)
         except json.JSONDecodeError as error:
             spread = line.strip() in ("[", "{")
             hint = " JSONL has one record a line. For one JSON document, set format: json."
             raise json_error(place, error, hint if spread else "") from None
-        yield Row(record if type(record) is dict else {"input": record}, place)
+
+
+def read_json(source: Source) -> Any:
+    """The file's one document or, when it has one on each line, the list of them."""
+    text = source.text()
+    if "//" in text:
+        text = _COMMENT_LINE.sub("", text)
+    if not text or text.isspace():
+        return []
+    try:
+        return parse_json(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and error.colno == 1 and "\n" not in text[: error.pos].strip():
+            return [document for _, document in _json_lines(source)]
+        raise json_error(f"{source.name}, line {error.lineno}", error) from None
 
 
 def json_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
-    text = source.text()
-    if not text.strip():
-        return iter(())
-    try:
-        document = parse_json(text)
-    except json.JSONDecodeError as error:
-        if error.msg == "Extra data" and error.colno == 1 and "\n" not in text[: error.pos].strip():
-            return jsonl_rows(source)
-        raise json_error(f"{source.name}, line {error.lineno}", error) from None
-    return _rows(_find_records(document, source.name, records_path, names), source.name)
+    return _rows(_find_records(read_json(source), source.name, records_path, names), source.name)
 
 
 def yaml_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:

@@ -64,8 +64,8 @@ def download(url: str, headers: Mapping[str, str]) -> Iterator[tuple[Source, str
         except (httpx.HTTPError, UnicodeEncodeError) as error:
             cause = str(error) or type(error).__name__
             raise InputError(redact(f"Cannot fetch {name}: {cause}")) from None
-        with source.path.open("rb") as file:
-            start = file.read(15).lower()
+        with source.path.open("rb") as saved:
+            start = saved.read(15).lower()
         if start.startswith((b"<!doctype html", b"<html")):
             raise InputError(f"{name} is a web page. Use the address of the raw file.")
         kind = reply.headers.get("content-type", "").lower()

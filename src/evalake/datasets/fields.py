@@ -29,7 +29,7 @@ _NUMBERS = re.compile(r"\s*\[[\d\s,.-]+]\s*")
 _TOOL_NAME = re.compile(r"[\w.:/-]+")
 
 
-def _decoded(value: Any) -> Any:
+def decode_cell(value: Any) -> Any:
     """A cell that holds a list or an object, as that. Anything else is returned as it is."""
     if not isinstance(value, str) or not _STRUCTURE.match(value):
         return value
@@ -47,7 +47,7 @@ def _decoded(value: Any) -> Any:
 
 def _items(value: Any, separators: str | None = None) -> list[Any]:
     """A list, from a list, a cell of JSON, text with `separators`, or one item."""
-    value = _decoded(value)
+    value = decode_cell(value)
     if isinstance(value, str) and separators:
         return [item.strip() for item in re.split(separators, value) if item.strip()]
     return list(value) if isinstance(value, list | tuple) else [value]
@@ -111,7 +111,7 @@ def _tool_calls(value: Any) -> list[Any]:
 
 
 def _object(value: Any) -> dict[str, Any]:
-    value = _decoded(value)
+    value = decode_cell(value)
     if not isinstance(value, dict):
         raise ValueError(f"expected a JSON object, but got {_shown(value)}.")
     return value
@@ -122,8 +122,21 @@ def _expected(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         keys = re.findall(r"""["'“](\w+)["'”]\s*:""", value)
         if keys and keys[0] in _EXPECTATIONS:
-            return _decoded(value)
+            return decode_cell(value)
     return value
+
+
+def loosely_decoded(value: Any) -> Any:
+    """Decoded when it is a whole list or object. Text that only starts like one stays text."""
+    try:
+        return decode_cell(value)
+    except ValueError:
+        return value
+
+
+def _context(value: Any) -> Any:
+    decoded = loosely_decoded(value)
+    return decoded if isinstance(decoded, list) else value
 
 
 # Each takes a value that is not empty, and raises ValueError with the cause.
@@ -133,13 +146,14 @@ SHAPES: dict[str, Callable[[Any], Any]] = {
     "checks": _checks,
     "follow_ups": _follow_ups,
     "contexts": _contexts,
+    "context": _context,
     "messages": _messages,
     "expected_tool_calls": _tool_calls,
     "tool_results": _object,
     "metrics": _object,
     "expected": _expected,
-    "customer": _decoded,
-    "metadata": _decoded,
-    "trace": _decoded,
+    "customer": decode_cell,
+    "metadata": decode_cell,
+    "trace": decode_cell,
 }
 KNOWN_FIELDS = {fold(name): name for name in ("id", "title", "input", "output", *SHAPES)}

@@ -34,8 +34,9 @@ def _tables(source: Source) -> list[list[Line]]:
     """Each table's header and rows. A blank line between rows does not end a table."""
     blocks: list[list[Line]] = [[]]
     barred: set[int] = set()
+    lines = source.raw_lines(MAX_DOCUMENT_SIZE)
     fenced = False
-    for number, text in enumerate(source.lines(MAX_DOCUMENT_SIZE), 1):
+    for number, text in enumerate(lines, 1):
         text = text.strip()
         fenced ^= text.startswith(("```", "~~~"))
         if "|" in text and not fenced:

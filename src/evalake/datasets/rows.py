@@ -45,7 +45,7 @@ def read_rows(
     *,
     columns: Collection[str] = (),
 ) -> Iterator[Row]:
-    """The dataset's rows, as they are read. `columns` that the caller expects help find a header."""
+    """The dataset's rows, as they are read. The `columns` expected help to find a header."""
     wanted = [*columns, spec.id_field, spec.expected_field]
     names = COMMON_NAMES | {fold(name) for name in wanted if name}
     stop = None if spec.limit is None else spec.offset + spec.limit
@@ -70,12 +70,12 @@ def _all_rows(
         with download(expand(spec.url, variables), headers) as (source, served):
             yield from _read(source, spec, names, served)
     elif spec.path is not None:
-        yield from _read(_locate(expand(spec.path, variables), base_dir), spec, names)
+        yield from _read(locate(expand(spec.path, variables), base_dir), spec, names)
     else:
         yield from typed_rows(spec.records or (), "dataset")
 
 
-def _locate(name: str, base_dir: Path) -> Source:
+def locate(name: str, base_dir: Path) -> Source:
     path = base_dir / Path(name).expanduser()
     if not path.exists() and "\\" in name:  # written on Windows
         path = base_dir / name.replace("\\", "/")

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,16 @@ class Source:
     gzipped: bool = False
 
     def lines(self, limit: int = MAX_FILE_SIZE) -> Iterator[str]:
+        """The lines, with a blank for each end of a code fence that was pasted around them all."""
+        lines = self.raw_lines(limit)
+        first = list(islice(lines, 1))
+        if not first or not first[0].startswith("```"):
+            return chain(first, lines)
+        inside = ["\n", *lines]
+        last = max((i for i, line in enumerate(inside) if line.strip()), default=0)
+        return iter(inside[:last] if inside[last].strip() == "```" else inside)
+
+    def raw_lines(self, limit: int) -> Iterator[str]:
         """The lines, with their endings as they are."""
         opener = gzip.open if self.gzipped else open
         size = 0

@@ -1,0 +1,200 @@
+"""Adding cases to a JSONL, CSV or TSV file."""
+
+import codecs
+import csv
+import io
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any
+
+import msgspec
+
+from evalake.datasets.cases import known_names, make_cases
+from evalake.datasets.delimited import Layout, open_delimited, parse_lines
+from evalake.datasets.fields import COMMON_NAMES, SHAPES
+from evalake.datasets.rows import format_of, read_rows
+from evalake.datasets.source import Row, Source
+from evalake.datasets.spec import DatasetSpec
+from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
+from evalake.errors import InputError
+from evalake.parsing.templates import as_text
+from evalake.parsing.yaml import fold
+from evalake.records import content_hash
+
+LOCK_TIMEOUT_S = 60
+
+Record = Mapping[str, Any]
+
+
+class Added(msgspec.Struct, kw_only=True):
+    """What was added to a dataset."""
+
+    path: str
+    added: int
+    skipped: int
+    """Records whose id the dataset already had."""
+    cases: int
+    """How many it holds now."""
+    new_columns: list[str]
+
+
+def append_row(path: Path, record: Record) -> Added:
+    """Add one case. The file is made when missing, and left as it was when anything is wrong."""
+    return append_rows(path, [record])
+
+
+def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = False) -> Added:
+    """Add all of the cases or none. An id already there is refused, or with `skip_known` passed."""
+    kind = format_of(path.name)
+    if kind not in ("jsonl", "csv", "tsv") or path.suffix.lower() == ".gz":
+        raise InputError(f"{path}: cases can be added only to a .jsonl, .csv or .tsv file.")
+    spec = DatasetSpec(path=str(path))
+    wanted = {key for record in records for key in record}
+    try:
+        with _locked(path):
+            rows = list(read_rows(spec, Path(), columns=wanted)) if path.exists() else []
+            places = {case.id: case.place for case in make_cases(rows, spec)}
+            fresh = [record for record in records if _is_new(record, places, skip_known)]
+            new_columns: list[str] = []
+            if fresh:
+                with _replacing(path) as draft:
+                    if kind == "jsonl":
+                        _append(draft, [_encode(record).decode() for record in fresh])
+                    else:
+                        source = Source(draft, str(path))
+                        new_columns = _add_to_table(source, "," if kind == "csv" else "\t", fresh)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return Added(
+        path=str(path),
+        added=len(fresh),
+        skipped=len(records) - len(fresh),
+        cases=len(places),
+        new_columns=new_columns,
+    )
+
+
+def _is_new(record: Record, places: dict[str, str], skip_known: bool) -> bool:
+    """Check a record as it would be loaded, and note its id in `places`."""
+    row = Row(msgspec.json.decode(_encode(record)), "the new case")
+    cases = make_cases([row], DatasetSpec(records=[]))
+    if not cases:
+        raise InputError("The new case is empty. Give it at least an input.")
+    case_id = cases[0].id
+    if case_id == cases[0].input_hash and case_id in places:
+        case_id = f"{case_id}#{len(places)}"  # it has no id of its own, so it may repeat an input
+    if case_id not in places:
+        places[case_id] = row.place
+        return True
+    if skip_known:
+        return False
+    raise InputError(f'The id "{case_id}" is already used at {places[case_id]}. Choose another.')
+
+
+def _encode(record: Record) -> bytes:
+    try:
+        return msgspec.json.encode(dict(record))
+    except (TypeError, UnicodeEncodeError, RecursionError) as error:
+        raise InputError(f"The new case cannot be written as JSON: {error}") from None
+
+
+def _add_to_table(source: Source, usual: str, records: Sequence[Record]) -> list[str]:
+    """Append in the file's own layout. Returns the columns that its header gained."""
+    keys = {fold(key): key.strip() for record in records for key in record}
+    names = COMMON_NAMES | keys.keys()
+    layout, text = open_delimited(source, usual, names)
+    lines = list(parse_lines(text, layout, source.name))
+    sample = list(islice(filled(lines), SAMPLE_ROWS))
+    start, header = sample[find_header(sample, names)] if sample else (0, [])
+    columns = column_names(header, source.name)
+    new = [name for key, name in keys.items() if key not in map(fold, columns)]
+    rows = [_cells(record, [*columns, *new], source.name) for record in records]
+    if not sample:
+        _append(source.path, _format([new, *rows], layout))
+        return []
+    if not new and layout.quoted:
+        _append(source.path, _format(rows, layout))
+        return []
+    size = len(columns) + len(new)
+    grid = [[*columns, *new] if cells == header else cells for _, cells in lines]
+    for (number, _), cells in zip(lines, grid, strict=True):
+        if number > start and cells:
+            cells += [""] * (size - len(cells))
+    written = _format([*grid, *rows], layout)
+    if layout.declared:
+        written[0] = f"sep={layout.separator}"
+    _append(source.path, written, rewrite=True)
+    return new
+
+
+def _cells(record: Record, columns: list[str], name: str) -> list[str]:
+    cells = {}
+    plain = msgspec.json.decode(_encode(record))
+    for field, value in zip(known_names(plain, name), plain.values(), strict=True):
+        cell = cells[fold(field)] = "" if value is None else as_text(value)
+        read_back = SHAPES["expected"](cell) if field == "expected" else cell
+        if field in ("input", "expected") and isinstance(value, list | dict) and read_back != value:
+            raise InputError(
+                f'{name}: this "{field}" would be read back from a cell as text. '
+                "Keep such cases in a .jsonl file."
+            )
+    return [cells.get(fold(column), "") for column in columns]
+
+
+def _format(rows: list[list[str]], layout: Layout) -> list[str]:
+    lines = []
+    for cells in rows:
+        text = io.StringIO()
+        bare = not (layout.padded and any(cell.startswith(" ") for cell in cells))
+        quoting = csv.QUOTE_MINIMAL if bare else csv.QUOTE_ALL
+        csv.writer(text, delimiter=layout.separator, quoting=quoting).writerow(cells)  # type: ignore[arg-type]
+        lines.append(text.getvalue().removesuffix("\r\n"))
+    return lines
+
+
+def _append(path: Path, lines: list[str], *, rewrite: bool = False) -> None:
+    """Write lines with the file's own line ending. With `rewrite`, only its marker is kept."""
+    with path.open("r+b") as file:
+        first = file.readline()
+        ending = "\r\n" if first.endswith(b"\r\n") else "\n"
+        start = len(codecs.BOM_UTF8) if first.startswith(codecs.BOM_UTF8) else 0
+        if rewrite:
+            file.truncate(start)
+        if file.seek(0, os.SEEK_END) > start:
+            file.seek(-1, os.SEEK_END)
+            lines = lines if file.read(1) in b"\r\n" else ["", *lines]
+        file.writelines(f"{line}{ending}".encode() for line in lines)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A copy that takes the file's place at the end, so that a crash leaves no half row."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        if target.exists():
+            shutil.copy(target, draft)
+        else:
+            draft.touch()
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock
+
+    # Not beside the dataset, where it would end up in git.
+    name = f"evalake-{content_hash([str(path.resolve()), str(Path.home())])}.lock"
+    with FileLock(Path(gettempdir(), name), timeout=LOCK_TIMEOUT_S):
+        yield
