@@ -1,0 +1,1 @@
+"""Production traces, from Langfuse or OpenTelemetry, become draft cases or transcripts."""
