@@ -19,6 +19,7 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s|(?<=[。！？])")
 
+_ENTITY_PART = re.compile(r"\d\w*(?:[.,:]\d+)*|\w+(?:-\w+)*|[^\w ]")
 _CLAUSE_END = re.compile(r"[,;:–—]|\s-\s|\b(?:but|however|though|although|and|so|because)\b")
 _NO_ANSWER = re.compile(
     r"""(?:(?:sorry|unfortunately|i'm\ afraid)\s+)?(?:
@@ -71,6 +72,19 @@ def abstains(answer: str) -> bool:
     others = [clause for clause in clauses if not _NO_ANSWER.match(clause)]
     declined = len(others) < len(clauses)
     return not clauses or (declined and all(_APOLOGY.issuperset(words(c)) for c in others))
+
+
+def entities(text: str) -> list[str]:
+    """The numbers, and the runs of capitalised words, each once."""
+    found: list[str] = []
+    name: list[str] = []
+    for part in [*_ENTITY_PART.findall(text), ""]:
+        if part[:1].isupper() and words(part):
+            name.append(part)
+            continue
+        found += [" ".join(name), part if part[:1].isdigit() else ""]
+        name.clear()
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def cover(these: Sequence[str], within: Collection[str]) -> float:

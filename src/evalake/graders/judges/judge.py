@@ -18,7 +18,6 @@ from evalake.graders.judges.asking import (
     response_format,
 )
 from evalake.models.model import Completion, Model
-from evalake.models.spec import ModelSpec
 from evalake.parsing.secrets import redact
 from evalake.parsing.templates import as_text
 from evalake.records import Call, Case, Grade, Message, content_hash, total
@@ -77,10 +76,12 @@ class Judge:
 
 
 class ModelJudge(Judge):
-    def __init__(self, model: Model, spec: ModelSpec) -> None:
+    def __init__(self, model: Model) -> None:
+        spec = model.spec
         self.model, self.name, self.provider = model, model.name, model.provider
         self.temperature = spec.params.get("temperature", 0)
-        self.identity = model_identity(model, spec)
+        # What can change a verdict: no credential, and no price.
+        self.identity = content_hash([model.name, spec.base_url, spec.params, PROMPT_VERSION])
 
     def estimate(self, text: str) -> float | None:
         return self.model.estimate(_PROMPT_OVERHEAD + text, _VERDICT_TOKENS)
@@ -100,7 +101,7 @@ class ModelJudge(Judge):
                 record=record,
                 schema=question.schema,
             )
-            return _stored(asked)
+            return _stored(asked, None if self.model.refuses("temperature") else self.temperature)
 
         key = content_hash(["verdict", self.identity, messages, question.schema], 16)
         stored: dict[str, Any] = await services.remember(key, buy)
@@ -114,7 +115,7 @@ class FunctionJudge(Judge):
         self.function, self.model, self.temperature = function, model, temperature
         called = getattr(function, "__qualname__", type(function).__qualname__)
         self.name, self.provider = model or called, "completion_fn"
-        self.identity = content_hash([called, model, temperature])
+        self.identity = content_hash([called, model, temperature, PROMPT_VERSION])
 
     async def reply(
         self, question: Question[Any], services: Services, record: Callable[[Call], None]
@@ -135,7 +136,8 @@ class FunctionJudge(Judge):
             record(completion.call)
             return completion
 
-        return _stored(await ask_until_read(complete, question.messages, question.read))
+        asked = await ask_until_read(complete, question.messages, question.read)
+        return _stored(asked, self.temperature)
 
     def _completion(self, raw: Any) -> Completion:
         if not (choices := _part(raw, "choices")):
@@ -159,6 +161,7 @@ class Hearing:
         self._replies: list[str] = []
         self._tasks: list[str] = []
         self._model_version: str | None = None
+        self._temperature = judge.temperature
 
     async def ask(self, question: Question[T]) -> T:
         self._tasks.append(question.task + question.criteria + question.form)
@@ -168,7 +171,7 @@ class Hearing:
             self._replies.append(error.reply)
             raise
         self._replies.append(stored["reply"])
-        self._model_version = stored["model_version"]
+        self._model_version, self._temperature = stored["model_version"], stored["temperature"]
         return question.read(read_object(stored["reply"]))
 
     def _record(self, call: Call) -> None:
@@ -182,7 +185,7 @@ class Hearing:
             "provider": judge.provider,
             "model": judge.name,
             "model_version": self._model_version,
-            "temperature": judge.temperature,
+            "temperature": self._temperature,
             "prompt_version": PROMPT_VERSION,
             "config_hash": content_hash([judge.identity, self._tasks, PROMPT_VERSION], 6),
             "cost_usd": 0.0 if reused else total(call.cost_usd for call in self._calls),
@@ -213,14 +216,9 @@ def estimate_verdicts(judge: Judge, case: Case, calls: int = 1) -> tuple[int, fl
     return calls, None if cost is None else calls * cost
 
 
-def model_identity(model: Model, spec: ModelSpec) -> str:
-    """Covers what can change a verdict, and no credential or price."""
-    return content_hash([model.name, spec.base_url, spec.params, PROMPT_VERSION])
-
-
-def _stored(asked: Asked[Any]) -> dict[str, Any]:
-    completion = asked.completion
-    return redact({"reply": completion.message.content, "model_version": completion.model_version})
+def _stored(asked: Asked[Any], temperature: float | None) -> dict[str, Any]:
+    reply, version = redact(asked.completion.message.content), asked.completion.model_version
+    return {"reply": reply, "model_version": version, "temperature": temperature}
 
 
 def _part(value: Any, name: str) -> Any:

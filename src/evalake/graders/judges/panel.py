@@ -60,7 +60,7 @@ class Panel:
             if temperature is not None:
                 params = spec.params | {"temperature": temperature}
                 spec = msgspec.structs.replace(spec, params=params)
-            self._judges[key] = ModelJudge(self.model(spec), spec)
+            self._judges[key] = ModelJudge(self.model(spec))
         return self._judges[key]
 
     def _choose(self, own: Any) -> ModelSpec:
@@ -74,7 +74,11 @@ class Panel:
                 "this grader needs a judge, and no model is a default. Name one in the "
                 "evaluation, or on the grader: judge: {model: provider/name}"
             )
-        return self._impartial(self._default)
+        try:
+            return self._impartial(self._default)
+        except SettingError as error:
+            # The path leads into the evaluation's `judge`, and not into this grader.
+            raise SettingError(str(error.under("judge")) if error.at else error.cause) from None
 
     def _impartial(self, spec: JudgeSpec) -> ModelSpec:
         chosen: ModelSpec = spec

@@ -63,7 +63,7 @@ def read_reason(reply: dict[str, Any], field: str = "reasoning") -> str:
 def score_question(
     task: str,
     material: str,
-    *,
+    criteria: str = "",
     field: str = "score",
     reason_field: str = "reasoning",
     scale: tuple[float, float] = (0, 1),
@@ -76,11 +76,12 @@ def score_question(
 
     # The reason comes first, so that the model has reasoned before it commits to a verdict.
     form = f'{{"{reason_field}": "<why, briefly>", "{field}": <a number from {low:g} to {high:g}>}}'
-    return Question(task, material, form, object_schema({reason_field: TEXT, field: NUMBER}), read)
+    schema = object_schema({reason_field: TEXT, field: NUMBER})
+    return Question(task, material, form, schema, read, criteria)
 
 
 def label_question(
-    task: str, material: str, scores: dict[str, float], *, field: str, reason_field: str
+    task: str, material: str, criteria: str, field: str, reason_field: str, scores: dict[str, float]
 ) -> Question[Verdict]:
     def read(reply: dict[str, Any]) -> Verdict:
         label = read_label(reply, field, scores)
@@ -89,7 +90,7 @@ def label_question(
     labels = sorted(scores)
     form = f'{{"{reason_field}": "<why, briefly>", "{field}": {_one_of(labels)}}}'
     schema = object_schema({reason_field: TEXT, field: TEXT | {"enum": labels}})
-    return Question(task, material, form, schema, read)
+    return Question(task, material, form, schema, read, criteria)
 
 
 def list_question(

@@ -1,0 +1,388 @@
+"""Graders of retrieval, and of answers that should rest on it."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+
+from msgspec.structs import replace
+
+from evalake.graders.base import Services
+from evalake.graders.expected import Share
+from evalake.graders.judges import claims, evidence
+from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
+from evalake.graders.text import Missing, TextGrader
+from evalake.graders.values import show
+from evalake.graders.words import (
+    abstains,
+    cover,
+    entities,
+    sentences,
+    statements,
+    tokens,
+    word_f1,
+    words,
+)
+from evalake.parsing.templates import as_text
+from evalake.records import Case, Context, Grade, Transcript
+
+if TYPE_CHECKING:
+    from evalake.graders.judges.panel import Panel
+
+_ORIGINS = {"retrieved": "on the retrieved contexts", "case": "on the case's own contexts"}
+_MARKER = re.compile(r"\[\^?([^\[\]\n]{1,300})\](\()?")
+_NO_CLAIM = "the answer makes no claim to check"
+
+
+class Sample(NamedTuple):
+    """What the metrics read. Whatever a metric `needs` is there."""
+
+    question: str
+    answer: str
+    reference: str
+    contexts: list[Context]
+    case: Case
+    transcript: Transcript
+
+    @property
+    def context_words(self) -> set[str]:
+        return {word for context in self.contexts for word in words(context.text)}
+
+    @property
+    def documents(self) -> str:
+        return evidence.documents_section(evidence.documents(self.case, self.transcript))
+
+
+class Measure(NamedTuple):
+    score: float | None
+    """None when there is nothing to measure."""
+    reason: str
+
+
+class Support(NamedTuple):
+    """How many sentences were checked, and those that the source does not support."""
+
+    checked: int
+    unsupported: list[str]
+
+    @property
+    def share(self) -> float:
+        return 1 - len(self.unsupported) / self.checked if self.checked else 0.0
+
+    def measure(self, of: str, otherwise: str) -> Measure:
+        if not self.checked:
+            return Measure(None, otherwise)
+        reason = f"{self.checked - len(self.unsupported)} of {self.checked} {of}"
+        missed = "; ".join(map(show, self.unsupported[:3]))
+        return Measure(self.share, f"{reason}, but not {missed}" if missed else reason)
+
+
+class _Metric(TextGrader, frozen=True, kw_only=True):
+    source = "heuristic"
+    synonyms: ClassVar = {"min": "threshold"}
+    needs: ClassVar[set[str]]
+    pass_mark: ClassVar[float]
+
+    threshold: Share | None = None
+    expected: Any = None
+
+    def measure(self, sample: Sample) -> Measure:
+        raise NotImplementedError
+
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        sample = self._sample(case, transcript)
+        if isinstance(sample, Grade):
+            return sample
+        return self._scored(self.measure(sample), sample, self.pass_mark)
+
+    def _sample(self, case: Case, transcript: Transcript) -> Sample | Grade:
+        found = evidence.documents(case, transcript)
+        reference = evidence.reference(case, self.expected)
+        question = evidence.question(case, transcript)
+        if "contexts" in self.needs and found is None:
+            return Grade.skipped("the target reports no contexts, and the case has none")
+        if "reference" in self.needs and reference is None:
+            return Grade.skipped("the case has no expected answer")
+        if "question" in self.needs and not question.strip():
+            return Grade.skipped("the case has no question")
+        said = "\n".join(transcript.replies) if self.replies == "all" else transcript.output
+        try:
+            answer = as_text(self.pick(said)) if "answer" in self.needs else ""
+        except Missing as missing:
+            return missing.grade("last reply")
+        contexts = found.contexts if found else []
+        return Sample(question, answer, reference or "", contexts, case, transcript)
+
+    def _scored(self, measure: Measure, sample: Sample, default_mark: float) -> Grade:
+        if measure.score is None:
+            return Grade.skipped(measure.reason)
+        mark = default_mark if self.threshold is None else self.threshold
+        score = round(measure.score, 3)
+        grade = Grade.of(score >= mark, measure.reason, score)
+        grade.details = {"threshold": mark}
+        if "contexts" in self.needs:
+            origin = "case" if sample.transcript.contexts is None else "retrieved"
+            grade.reason = f"{_ORIGINS[origin]}: {grade.reason}"
+            grade.details["contexts"] = origin
+        return grade
+
+
+class _JudgedMetric(_Metric, frozen=True, kw_only=True):
+    """Measured by word overlap, unless `judge` is true or names a model."""
+
+    judged_mark: ClassVar[float | None] = None
+
+    judge: Any = None
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        raise NotImplementedError
+
+    def with_model(self, panel: "Panel") -> Self:
+        return replace(self, judge=panel.judge(self.judge)) if self.waits else self
+
+    @property
+    def waits(self) -> bool:
+        return self.judge not in (None, False)
+
+    def estimate(self, case: Case) -> tuple[int, float | None]:
+        return estimate_verdicts(self.judge, case) if self.waits else (0, 0.0)
+
+    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
+        if not self.waits:
+            return self.grade(case, transcript)
+        sample = self._sample(case, transcript)
+        if isinstance(sample, Grade):
+            sample.source = "judge"
+            return sample
+
+        async def decide(hearing: Hearing) -> Grade:
+            measure = await self.ask(sample, hearing)
+            return self._scored(measure, sample, self.judged_mark or self.pass_mark)
+
+        return await hear(self.judge, services, decide)
+
+
+class ContextPrecision(_JudgedMetric, frozen=True, kw_only=True):
+    """Whether the relevant contexts come first: the mean precision at each relevant rank.
+
+    Without `judge`, a context is relevant when `doc_threshold` of its words are in the question
+    and the expected answer, or 0.3 of theirs are in it. Passes from 0.5.
+    """
+
+    type = "context-precision"
+    needs: ClassVar = {"contexts", "question"}
+    pass_mark = 0.5
+
+    doc_threshold: Share = 0.1
+
+    def measure(self, sample: Sample) -> Measure:
+        wanted = words(f"{sample.question}\n{sample.reference}")
+        known = set(wanted)
+        relevant = [
+            bool(held and wanted)
+            and (cover(held, known) >= self.doc_threshold or cover(wanted, set(held)) >= 0.3)
+            for held in (words(context.text) for context in sample.contexts)
+        ]
+        return _precision(relevant, sample.contexts)
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        texts = [context.text for context in sample.contexts]
+        question = claims.relevance(sample.question, sample.reference or None, texts)
+        rulings = await hearing.ask(question) if texts else []
+        return _precision([each.verdict == claims.RELEVANT for each in rulings], sample.contexts)
+
+
+class ContextRecall(_JudgedMetric, frozen=True, kw_only=True):
+    """The share of the expected answer's sentences that the contexts support.
+
+    Without `judge`, that is when 0.6 of a sentence's words are in them. Passes from 0.6, and is
+    skipped with no expected answer.
+    """
+
+    type = "context-recall"
+    needs: ClassVar = {"contexts", "reference"}
+    pass_mark = 0.6
+
+    def measure(self, sample: Sample) -> Measure:
+        return self._of(_overlap(sample.reference, sample.context_words, 0.6))
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        return self._of(await _judged(hearing, sample, sample.reference, sample.documents))
+
+    def _of(self, support: Support) -> Measure:
+        return support.measure("expected sentences found", "the expected answer makes no claim")
+
+
+class Groundedness(_JudgedMetric, frozen=True, kw_only=True):
+    """The share of the answer's sentences that the contexts support.
+
+    Without `judge`, that is when `sentence_threshold` of a sentence's words are in them. Passes
+    from 0.7. Skipped when the answer makes no claim, as when it only says that it does not know.
+    """
+
+    type = "groundedness"
+    aliases = ("faithfulness",)
+    needs: ClassVar = {"contexts", "answer"}
+    pass_mark = 0.7
+
+    sentence_threshold: Share = 0.5
+
+    def measure(self, sample: Sample) -> Measure:
+        if abstains(sample.answer):
+            return Measure(None, _NO_CLAIM)
+        support = _overlap(sample.answer, sample.context_words, self.sentence_threshold)
+        return support.measure("sentences supported", _NO_CLAIM)
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        if abstains(sample.answer):
+            return Measure(None, _NO_CLAIM)
+        support = await _judged(hearing, sample, sample.answer, sample.documents)
+        return support.measure("claims supported", _NO_CLAIM)
+
+
+class AnswerRelevance(_JudgedMetric, frozen=True, kw_only=True):
+    """Whether the answer addresses the question.
+
+    Without `judge`, the share of the question's words in the answer, averaged with the word F1
+    against the expected answer when there is one. Passes from 0.2, or with `judge` from 0.7.
+    """
+
+    type = "answer-relevance"
+    aliases = ("answer-relevancy",)
+    needs: ClassVar = {"question", "answer"}
+    pass_mark, judged_mark = 0.2, 0.7
+
+    def measure(self, sample: Sample) -> Measure:
+        if not sample.answer.strip():
+            return Measure(0.0, "the answer is empty")
+        covered = cover(words(sample.question), set(words(sample.answer)))
+        reason = f"the answer has {covered:.0%} of the question's words"
+        if not sample.reference:
+            return Measure(covered, reason)
+        f1 = word_f1(sample.answer, sample.reference)
+        return Measure((covered + f1) / 2, f"{reason}, and a word F1 of {f1:.2f} with the expected")
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        conversation = evidence.conversation_section(sample.case, sample.transcript)
+        verdict = await hearing.ask(claims.answer_relevance(conversation, sample.answer))
+        return Measure(verdict.score, verdict.reason)
+
+
+class AnswerCorrectness(_JudgedMetric, frozen=True, kw_only=True):
+    """Whether the answer says what the expected answer says, sentence by sentence.
+
+    `mode` is `precision` (the answer's sentences that the expected answer supports), `recall`
+    (the reverse) or their `f1`. Without `judge`, half of a sentence's words must be found.
+    Passes from 0.7, and is skipped with no expected answer.
+    """
+
+    type = "answer-correctness"
+    needs: ClassVar = {"answer", "reference"}
+    pass_mark = 0.7
+
+    mode: Literal["f1", "precision", "recall"] = "f1"
+
+    def estimate(self, case: Case) -> tuple[int, float | None]:
+        calls = 2 if self.mode == "f1" else 1
+        return estimate_verdicts(self.judge, case, calls) if self.waits else (0, 0.0)
+
+    def measure(self, sample: Sample) -> Measure:
+        if not words(sample.reference):
+            same = word_f1(sample.answer, sample.reference)
+            return Measure(same, f"word F1 of {same:.2f} with {show(sample.reference)}")
+        pairs = self._pairs(sample).items()
+        return _f1({side: _overlap(text, set(words(other)), 0.5) for side, (text, other) in pairs})
+
+    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
+        sides = {}
+        for side, (text, other) in self._pairs(sample).items():
+            source = evidence.section("The source", "source", other)
+            sides[side] = await _judged(hearing, sample, text, source)
+        return _f1(sides)
+
+    def _pairs(self, sample: Sample) -> dict[str, tuple[str, str]]:
+        answer, reference = sample.answer, sample.reference
+        both = {"precision": (answer, reference), "recall": (reference, answer)}
+        return {side: pair for side, pair in both.items() if self.mode in ("f1", side)}
+
+
+class ContextEntityRecall(_Metric, frozen=True, kw_only=True):
+    """The share of `entities` that the contexts mention, as whole words in any case.
+
+    By default they are the expected answer's capitalised names and its numbers. Passes from 0.8,
+    and is skipped when there are none.
+    """
+
+    type = "context-entity-recall"
+    needs: ClassVar = {"contexts"}
+    pass_mark = 0.8
+
+    entities: list[str] | None = None
+
+    def measure(self, sample: Sample) -> Measure:
+        wanted = entities(sample.reference) if self.entities is None else self.entities
+        held = "\n".join(_spaced(context.text) for context in sample.contexts)
+        support = Support(len(wanted), [each for each in wanted if _spaced(each) not in held])
+        return support.measure("entities found", "there are no entities to look for")
+
+
+class Citation(_Metric, frozen=True, kw_only=True):
+    """The share of the answer's `[x]` markers that name a context, by id or by position from 1.
+
+    All must, unless `threshold` is lower. An answer with none fails, unless `required` is false.
+    """
+
+    type = "citation"
+    needs: ClassVar = {"contexts", "answer"}
+    pass_mark = 1.0
+
+    required: bool = True
+
+    def measure(self, sample: Sample) -> Measure:
+        known = {name for n, c in enumerate(sample.contexts, 1) for name in (c.id, str(n))}
+        cited: list[str] = []
+        for inside, is_link in _MARKER.findall(sample.answer):
+            if inside.strip() in known:
+                cited.append(inside.strip())
+            elif not is_link:
+                cited += filter(None, (part.strip() for part in re.split("[,;]", inside)))
+        if not cited:
+            return Measure(float(not self.required), "the answer cites nothing")
+        support = Support(len(cited), [each for each in cited if each not in known])
+        return support.measure("citations name a context", "")
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(tokens(text))} "
+
+
+def _overlap(text: str, source: set[str], least: float) -> Support:
+    checked = sentences(text)
+    return Support(len(checked), [each for each in checked if cover(words(each), source) < least])
+
+
+async def _judged(hearing: Hearing, sample: Sample, text: str, source: str) -> Support:
+    if not statements(text):
+        return Support(0, [])
+    rulings = await hearing.ask(claims.support(sample.question, text, source))
+    checked = [each for each in rulings if each.verdict != claims.NO_CLAIM]
+    return Support(len(checked), [e.text for e in checked if e.verdict == claims.UNSUPPORTED])
+
+
+def _precision(relevant: Sequence[bool], contexts: Sequence[Context]) -> Measure:
+    ranks = [rank for rank, is_relevant in enumerate(relevant, 1) if is_relevant]
+    if not ranks:
+        return Measure(0.0, "none is relevant" if contexts else "nothing was retrieved")
+    score = sum(hits / rank for hits, rank in enumerate(ranks, 1)) / len(ranks)
+    named = ", ".join(contexts[rank - 1].id for rank in ranks[:10])
+    return Measure(score, f"{len(ranks)} of {len(contexts)} relevant ({named})")
+
+
+def _f1(sides: dict[str, Support]) -> Measure:
+    """The harmonic mean of the sides. An answer with no claim scores 0: one was expected."""
+    shares = [support.share for support in sides.values()]
+    score = len(shares) / sum(1 / share for share in shares) if all(shares) else 0.0
+    reasons = [
+        f"{side}: {support.measure('sentences', 'nothing is claimed').reason}"
+        for side, support in sides.items()
+    ]
+    return Measure(score, ". ".join(reasons))
