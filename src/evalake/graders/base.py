@@ -51,6 +51,11 @@ class Grader(Struct, frozen=True, kw_only=True, dict=True):
     name: str | None = None
     negate: bool = False
 
+    @classmethod
+    def rewrite(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The options as written, before their variables are looked up in a case."""
+        return options
+
     def grade(self, case: Case, transcript: Transcript) -> Grade:
         """The finding, before `negate`. The caller adds the name and hash."""
         raise NotImplementedError

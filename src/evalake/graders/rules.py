@@ -48,6 +48,7 @@ class Rule:
         """What comes `from_case` is data: it is no template, and may not run code or send keys."""
         self.setting = setting
         self.cls, written, self.label = _read(spec)
+        written = self.cls.rewrite(written)
         fields = _fields(self.cls)
         if from_case:
             _refuse_powers(self.cls, written)

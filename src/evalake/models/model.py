@@ -74,6 +74,10 @@ class Model:
     def price(self) -> Price | None:
         return self._tiers[0][1] if self._tiers else None
 
+    def refuses(self, default: str) -> bool:
+        """Whether one of our `defaults` has had to be dropped."""
+        return default in self._refused
+
     def check(self) -> None:
         """Raise SettingError if no call could work, as when the key is missing."""
         _ = self._client
