@@ -1,0 +1,175 @@
+"""Reading an evaluation file. Nothing is called, and none of the user's code runs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalake.datasets import DatasetSpec, load_cases
+from evalake.errors import InputError, KeyPath, SettingError, suggest
+from evalake.evaluations import testpion
+from evalake.evaluations.environments import choose_environment
+from evalake.evaluations.evaluation import Evaluation, placing_graders, variant_place
+from evalake.evaluations.source import Source
+from evalake.evaluations.spec import EvaluationSpec, Prompt
+from evalake.evaluations.workspace import Workspace
+from evalake.graders.grading import Grading
+from evalake.graders.judges import JudgeSpec
+from evalake.models.model import Model
+from evalake.models.spec import Limits, ModelSpec
+from evalake.parsing.files import read_text
+from evalake.parsing.settings import build
+from evalake.parsing.yaml import load_yaml
+from evalake.records import Case
+from evalake.targets.spec import TargetContext, VariantSpec
+from evalake.targets.variant import Variant, build_variant
+
+DATASET_VARIANT = "dataset"
+
+
+def load_evaluation(
+    path: Path,
+    *,
+    environment: str | None = None,
+    workspace: Workspace | None = None,
+    text: str | None = None,
+) -> Evaluation:
+    """Load the file, or `text` as though it were saved there."""
+    workspace = workspace or Workspace.find()
+    path = path.resolve()
+    source = Source(path, workspace.relative(path), read_text(path) if text is None else text)
+    spec = read_spec(source)
+    with source.placing():
+        chosen = choose_environment(spec.environments, environment)
+        customer = spec.customer_model
+        context = TargetContext(
+            base_dir=path.parent,
+            variables={**spec.vars, **testpion.own_fields(spec), **chosen.variables},
+            customer_model=ModelSpec(model=customer) if isinstance(customer, str) else customer,
+            tool_error_pattern=_checked_pattern(spec.tool_error_pattern),
+        )
+        variants = _variants(spec, source, context)
+    with source.placing("dataset"):
+        cases = _cases(spec, context, [name for v in variants.values() for name in v.variables])
+    graders = _graders(spec, cases, context)
+
+    def grading_with(models: Sequence[Model]) -> Grading:
+        with source.placing(), placing_graders(list(graders)):
+            return Grading(
+                list(graders.values()),
+                base_dir=path.parent,
+                plan=spec.plan,
+                judge=JudgeSpec(model=spec.judge) if isinstance(spec.judge, str) else spec.judge,
+                variables=context.variables,
+                tool_kinds=spec.tool_kinds,
+                tested_models=[*(v.model for v in variants.values() if v.model), *models],
+            )
+
+    return Evaluation(
+        name=(spec.name or "").strip() or path.stem,
+        source=source,
+        workspace=workspace,
+        spec=spec,
+        environment=chosen,
+        context=context,
+        limits=_limits(spec),
+        cases=cases,
+        variants=variants,
+        grading=grading_with(()),
+        grading_with=grading_with,
+        grader_places=list(graders),
+    )
+
+
+def read_spec(source: Source) -> EvaluationSpec:
+    """The file's own settings, checked, without reading the files that it names."""
+    document = load_yaml(source.text, source.name)
+    if not isinstance(document, dict):
+        raise InputError(f"{source.name}: an evaluation holds keys such as dataset, variants and graders.")
+    # Editors' schema links, and holders of YAML anchors.
+    settings = {key: value for key, value in document.items() if not key.startswith(("$schema", "x-"))}
+    with source.placing():
+        return build(EvaluationSpec, settings)
+
+
+def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
+    written = testpion.model_variants(spec) or {
+        name: VariantSpec(model=variant) if isinstance(variant, str) else variant
+        for name, variant in spec.variants.items()
+    }
+    variants = {}
+    for name, variant in (written or {DATASET_VARIANT: VariantSpec()}).items():
+        with source.placing(*variant_place(spec, name)):
+            variants[name] = build_variant(name, _with_defaults(variant, spec), context)
+    if spec.production is not None and spec.production not in variants:
+        hint = suggest(spec.production, variants)
+        raise SettingError(f'unknown variant "{spec.production}". {hint}', ("production",))
+    return variants
+
+
+def _with_defaults(variant: VariantSpec, spec: EvaluationSpec) -> VariantSpec:
+    prompt, system = spec.prompt, spec.system
+    if isinstance(prompt, Prompt):
+        prompt, system = prompt.template, prompt.system or system
+    if prompt is None and spec.type == "rag" and variant.target == "model":
+        prompt = testpion.RAG_PROMPT
+    return replace(
+        variant,
+        prompt=prompt if variant.prompt is None else variant.prompt,
+        system=system if variant.system is None and not variant.system_file else variant.system,
+        response_format=variant.response_format or testpion.response_format(spec),
+    )
+
+
+def _cases(spec: EvaluationSpec, context: TargetContext, input_names: list[str]) -> list[Case]:
+    dataset = spec.dataset
+    if isinstance(dataset, str):
+        is_url = dataset.lower().startswith(("http://", "https://"))
+        dataset = DatasetSpec(url=dataset) if is_url else DatasetSpec(path=dataset)
+    elif isinstance(dataset, list):
+        dataset = DatasetSpec(records=dataset)
+    elif dataset is None:
+        if not (fields := testpion.own_fields(spec)):
+            raise SettingError("missing. Name a file of cases, such as `dataset: cases.csv`.")
+        dataset = DatasetSpec(records=[{"id": "1", **fields}])
+    if spec.type == "rag":
+        input_names = [*input_names, "question", "query", "contexts"]
+    cases = load_cases(dataset, context.base_dir, input_names=input_names, variables=context.variables)
+    if spec.type == "rag":
+        cases = [testpion.rag_case(case) for case in cases]
+    if spec.tags:
+        cases = [replace(case, tags=tuple(dict.fromkeys((*case.tags, *spec.tags)))) for case in cases]
+    return cases
+
+
+def _graders(spec: EvaluationSpec, cases: list[Case], context: TargetContext) -> dict[KeyPath, Any]:
+    graders: dict[KeyPath, Any] = {
+        (key, index): grader
+        for key in ("graders", "evaluators", "assertions")
+        for index, grader in enumerate(getattr(spec, key))
+    }
+    has_expected = "expected" in context.variables or any(
+        isinstance(case.get("expected"), str | int | float) for case in cases
+    )
+    for grader in testpion.implied_graders(spec, has_expected):
+        graders[(grader.get("name", grader["type"]),)] = grader
+    return graders
+
+
+def _limits(spec: EvaluationSpec) -> Limits:
+    given: dict[str, Any] = {
+        "concurrency": spec.concurrency,
+        "timeout_s": spec.timeout_s or (spec.timeout_ms and spec.timeout_ms / 1000),
+        "retries": spec.retries,
+        "max_cost": spec.max_cost,
+    }
+    return Limits(**{key: value for key, value in given.items() if value is not None})
+
+
+def _checked_pattern(pattern: str | None) -> str | None:
+    try:
+        return pattern and re.compile(pattern).pattern
+    except re.error as error:
+        raise SettingError(f"not a regular expression: {error}", ("tool_error_pattern",)) from None
