@@ -1,6 +1,7 @@
 """An append-only file of records, so that a kill loses only what had not arrived."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
@@ -45,10 +46,8 @@ class Journal(Generic[T]):
         with file:
             start = 0
             for line in file:
-                try:
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):
                     yield start, self._decode(line)
-                except (msgspec.DecodeError, UnicodeDecodeError):
-                    pass
                 start += len(line)
 
     def read(self, start: int) -> tuple[T, int]:

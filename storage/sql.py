@@ -49,7 +49,8 @@ def run_query(
             )
             db.execute(f"set max_execution_time = {TIME_LIMIT_MS}")
             db.execute(
-                "set TimeZone = 'UTC'; set enable_external_access = false; set lock_configuration = true"
+                "set TimeZone = 'UTC'; set enable_external_access = false")
+            db.execute("set lock_configuration = true"
             )
             found = db.sql(query, params=params)
             return (found if limit is None else found.limit(limit)).pl()

@@ -31,6 +31,10 @@ class SettingError(InputError):
         return SettingError(self.cause, (*keys, *self.at))
 
 
+class NothingSelected(EvalakeError):
+    """The filters leave no case, so nothing can be decided."""
+
+
 class StoreError(EvalakeError):
     """The store cannot be read or written."""
 

@@ -1,5 +1,6 @@
 """The `evalake` command."""
 
+import gc
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,8 @@ def invoke(args: Sequence[str]) -> int:
 
 
 def main() -> None:
+    # A run makes millions of short-lived records and almost no cycles.
+    gc.set_threshold(50_000, 20, 100)
     try:
         sys.exit(invoke(sys.argv[1:]))
     except Exception:

@@ -12,6 +12,8 @@ from evalake.evaluations.workspace import Workspace
 from evalake.graders.grading import Grading
 from evalake.models.model import Model
 from evalake.models.spec import Limits
+from evalake.parsing.settings import build
+from msgspec.structs import asdict
 from evalake.records import Case, content_hash
 from evalake.targets.spec import TargetContext
 from evalake.targets.variant import Variant
@@ -67,6 +69,7 @@ class Evaluation:
         grading: Grading | None = None,
         calls: bool = True,
         allow_production: bool = False,
+        limits: Limits | None = None,
     ) -> None:
         """Refuse now whatever would go wrong later. Without `calls`, no key is needed."""
         endpoint = next((v for v in variants if v.snapshot.target == "endpoint"), None)
@@ -79,8 +82,18 @@ class Evaluation:
             with self.source.placing(*variant_place(self.spec, variant.name)):
                 variant.check(cases, calls=calls)
         # All cases, so that a variable which only unselected ones have is still known.
+        grading = grading or self.grading
         with self.source.placing(), placing_graders(self.grader_places):
-            (grading or self.grading).check(self.cases, calls=calls)
+            grading.check(self.cases, calls=calls)
+        if calls and (limits or self.limits).max_cost is not None:
+            with self.source.placing():
+                for model in (*(v.model for v in variants if v.model), *grading.models):
+                    model.check_priced()
+
+    def limits_with(self, **given: float | None) -> Limits:
+        """The file's limits, with those given in their place."""
+        chosen = {name: value for name, value in given.items() if value is not None}
+        return build(Limits, asdict(self.limits) | chosen)
 
 
 def dataset_hash(cases: Sequence[Case]) -> str:

@@ -16,7 +16,7 @@ from evalake.evaluations.source import Source
 from evalake.evaluations.spec import EvaluationSpec, Prompt
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.grading import Grading
-from evalake.graders.judges import JudgeSpec
+from evalake.graders.judges import read_judge
 from evalake.models.model import Model
 from evalake.models.spec import Limits, ModelSpec
 from evalake.parsing.files import read_text
@@ -61,7 +61,7 @@ def load_evaluation(
                 list(graders.values()),
                 base_dir=path.parent,
                 plan=spec.plan,
-                judge=JudgeSpec(model=spec.judge) if isinstance(spec.judge, str) else spec.judge,
+                judge=read_judge(spec.judge) if spec.judge else None,
                 variables=context.variables,
                 tool_kinds=spec.tool_kinds,
                 tested_models=[*(v.model for v in variants.values() if v.model), *models],
@@ -90,6 +90,9 @@ def read_spec(source: Source) -> EvaluationSpec:
         raise InputError(f"{source.name}: an evaluation holds keys such as dataset, variants and graders.")
     # Editors' schema links, and holders of YAML anchors.
     settings = {key: value for key, value in document.items() if not key.startswith(("$schema", "x-"))}
+    if settings.get("judge"):
+        with source.placing("judge"):
+            settings["judge"] = read_judge(settings["judge"])
     with source.placing():
         return build(EvaluationSpec, settings)
 

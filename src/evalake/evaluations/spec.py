@@ -60,7 +60,7 @@ class EvaluationSpec(Struct, kw_only=True, frozen=True):
     production: str | None = None
     graders: list[Any] = []
     plan: Literal["deterministic", "quality", "agentic", "trace"] | None = None
-    judge: str | JudgeSpec | None = None
+    judge: JudgeSpec | str | None = None
     gate: GateSpec = GateSpec()
     customer_model: str | ModelSpec | None = None
     tool_kinds: dict[str, str] = {}

@@ -17,6 +17,7 @@ from evalake.records.grades import (
 from evalake.records.hashing import content_hash
 from evalake.records.runs import (
     LINKED_KINDS,
+    TREND_KINDS,
     GraderSummary,
     Run,
     RunKind,
@@ -41,6 +42,7 @@ __all__ = [
     "CONVERSATION_FIELDS",
     "LINKED_KINDS",
     "PASSING",
+    "TREND_KINDS",
     "Baseline",
     "Call",
     "CallRole",

@@ -14,6 +14,8 @@ RunKind = Literal["run", "regrade", "test", "night", "baseline", "confirmation",
 # Extra trials made for another run. They have no results, so they never count in a rate.
 LINKED_KINDS: tuple[RunKind, ...] = ("confirmation", "diagnosis")
 
+TREND_KINDS: tuple[RunKind, ...] = ("run", "regrade", "test", "night")
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -114,6 +116,10 @@ class Run(Struct, kw_only=True):
     variants: list[VariantSummary] = []
     parts: dict[str, int] = {}
     """How many Parquet files it has of each table."""
+
+    @property
+    def duration_ms(self) -> float | None:
+        return self.finished_at and (self.finished_at - self.started_at).total_seconds() * 1000
 
     def summary(self, variant: str) -> VariantSummary:
         for summary in self.variants:

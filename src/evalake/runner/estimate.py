@@ -1,12 +1,11 @@
 """What a plan would cost, without making a call."""
 
-from collections.abc import Iterable
-
 from msgspec import Struct
 
-from evalake.records import total
+from evalake.records import Trial, total
 from evalake.runner.plan import Plan
-from evalake.runner.slots import Slot
+from evalake.runner.slots import Slots
+from evalake.storage.journal import Journal
 
 
 class VariantEstimate(Struct):
@@ -27,10 +26,14 @@ class RunEstimate(Struct):
     warnings: list[str]
 
 
-def estimate(plan: Plan, slots: Iterable[Slot]) -> RunEstimate:
+def estimate(plan: Plan, journal: Journal[Trial]) -> RunEstimate:
+    """The cost of the trials that are neither in the journal nor reused."""
+    reused = {(trial.variant, trial.case_id, trial.trial) for trial in plan.reused}
     grading = plan.grading or plan.evaluation.grading
     variants = {variant.name: VariantEstimate(variant.name) for variant in plan.variants}
-    for variant, case, _ in slots:
+    for variant, case, number in Slots(plan, journal).open():
+        if (variant.name, case.id, number) in reused:
+            continue
         answering, (judge_calls, judge_cost) = variant.estimate(case), grading.estimate(case)
         sums = variants[variant.name]
         sums.trials += 1

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,21 @@ class Plan:
         if self.trial_counts:
             return self.trial_counts(variant, case)
         return variant.trial_count(case, self.trials)
+
+    def matches(self, trial: Trial) -> bool:
+        """Whether the same variant would be asked the same today."""
+        variant, case = self._variants.get(trial.variant), self._cases.get(trial.case_id)
+        if variant is None or case is None or trial.variant_hash != variant.hash:
+            return False
+        return trial.request_hash == variant.request_hash(case)
+
+    @cached_property
+    def _variants(self) -> dict[str, Variant]:
+        return {variant.name: variant for variant in self.variants}
+
+    @cached_property
+    def _cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.cases}
 
     def new_run(self, run_id: str | None = None) -> Run:
         run = new_run(

@@ -27,23 +27,14 @@ class Slots:
         self.plan, self.journal = plan, journal
         self.spent_usd = 0.0
         """What earlier attempts at this run paid."""
-        self._variants = {variant.name: variant for variant in plan.variants}
-        self._order = {name: index for index, name in enumerate(self._variants)}
-        self._cases = {case.id: case for case in plan.cases}
+        self._order = {variant.name: index for index, variant in enumerate(plan.variants)}
         self._offsets: dict[str, dict[int, int]] = defaultdict(dict)
         self._errored: set[tuple[str, int]] = set()
         for offset, trial in journal:
             if trial.reused_from is None:
                 self.spent_usd += sum(call.cost_usd or 0.0 for call in trial.transcript.calls)
-            if self.matches(trial):
+            if plan.matches(trial):
                 self._index(trial, offset)
-
-    def matches(self, trial: Trial) -> bool:
-        """Whether today's variant would be asked today what this trial was."""
-        variant, case = self._variants.get(trial.variant), self._cases.get(trial.case_id)
-        if variant is None or case is None:
-            return False
-        return trial.variant_hash == variant.hash and trial.request_hash == variant.request_hash(case)
 
     def is_answered(self, variant: str, case_id: str, trial: int) -> bool:
         key = self._key(variant, trial)

@@ -37,7 +37,8 @@ async def collect_trials(
     """Fill the plan's open slots, then write the trials. Run again, it pays only for what is new."""
     writer.write_inputs(plan.cases, [variant.snapshot for variant in plan.variants])
     slots = Slots(plan, writer.trials)
-    session.charge(slots.spent_usd + sum(call.cost_usd or 0.0 for _, call in writer.calls))
+    # The cap is on the whole run, so what earlier attempts paid counts.
+    session.budget.spent_usd += slots.spent_usd + sum(c.cost_usd or 0.0 for _, c in writer.calls)
     for trial in plan.reused:
         if not slots.is_answered(trial.variant, trial.case_id, trial.trial):
             slots.add(trial)

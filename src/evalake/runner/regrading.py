@@ -27,7 +27,8 @@ async def regrade(
 ) -> Run:
     """A new run that points at the answers that `parent` has from these variants."""
     cases, outdated = _cases_as_asked(store.cases(parent), evaluation.cases, snapshots)
-    grading.check([*evaluation.cases, *outdated])
+    if outdated:
+        grading.check([*evaluation.cases, *outdated])
     run = new_run(evaluation, "regrade", cases, snapshots, grading)
     run.parent_run_id, run.trials_run_id = parent.run_id, parent.trials_run_id or parent.run_id
     run.trials, run.commit, run.full_suite = parent.trials, parent.commit, parent.full_suite

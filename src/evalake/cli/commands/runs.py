@@ -1,0 +1,215 @@
+"""`run` and `regrade`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from evalake.cli.app import app
+from evalake.cli.options import AllowProduction, Concurrency, Environment, MaxCost, RunName, Trials
+from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say
+from evalake.errors import EvalakeError, InputError, suggest
+
+if TYPE_CHECKING:
+    from evalake.api.results import RunResult
+    from evalake.api.runs import PreparedRun
+
+EXIT_CODES = {"passed": PASSED, "failed": FAILED, "undecided": UNDECIDED}
+REPORT_SUFFIXES = {
+    "html": "html",
+    "json": "json",
+    "junit": "xml",
+    "markdown": "md",
+    "md": "md",
+    "csv": "csv",
+    "zip": "zip",
+    "console": None,
+}
+
+Files = Annotated[
+    str, typer.Argument(metavar="FILE", help="An evaluation's file or name, or a folder of them.")
+]
+SaveBaseline = Annotated[str | None, typer.Option(metavar="NAME", help="Save the run as this baseline.")]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="RUN", help="Compare with this run; then only regressions exit 1.")
+]
+Reports = Annotated[
+    list[str] | None,
+    typer.Option("--report", "-r", metavar="FORMAT", help="Also write html, json, junit, markdown, csv or zip."),
+]
+ReportDir = Annotated[Path, typer.Option(metavar="DIR", help="Where reports go.")]
+
+
+@dataclass(frozen=True)
+class Afterwards:
+    """What is done with a finished run."""
+
+    baseline: str | None
+    save_baseline: str | None
+    reports: Sequence[str]
+    report_dir: Path
+    as_json: bool
+    allow_production: bool = False
+
+    def __post_init__(self) -> None:
+        for name in self.formats:
+            if name not in REPORT_SUFFIXES:
+                raise InputError(f'Unknown report format "{name}". {suggest(name, REPORT_SUFFIXES)}')
+
+    @property
+    def formats(self) -> list[str]:
+        return [name.strip().lower() for given in self.reports for name in given.split(",")]
+
+    def checked(self, prepared: "PreparedRun") -> "Afterwards":
+        """Refuse before any call, and fix the baseline's run before `last` comes to mean this one."""
+        run = prepared.plan.new_run()
+        if self.save_baseline and not run.full_suite:
+            raise InputError("A baseline needs the full suite: drop --limit, --tag and --case.")
+        if self.baseline is None:
+            return self
+        found = prepared.store.resolve(self.baseline, near=run)
+        return replace(self, baseline=":".join(filter(None, (found.run.run_id, found.variant))))
+
+    def finish(self, result: "RunResult") -> tuple[dict[str, Any], int]:
+        """Show and export the run. Returns its JSON and its exit code."""
+        from evalake.cli.views import show_run
+
+        document, code = result.to_json(), EXIT_CODES[result.outcome]
+        if not self.as_json:
+            show_run(result)
+        if result.status != "finished":
+            return document, code
+        for suffix in dict.fromkeys(filter(None, map(REPORT_SUFFIXES.get, self.formats))):
+            from evalake.api.exports import export_run
+
+            path = self.report_dir / f"{result.run_id}.{suffix}"
+            export_run(result.run_id, path)
+            document.setdefault("reports", []).append(str(path))
+            say(f"Wrote {path}", err=self.as_json)
+        if self.baseline:
+            from evalake.api.comparisons import compare
+            from evalake.cli.commands.compare import exit_code, show_comparison
+
+            comparison = compare(result.run_id, baseline=self.baseline)
+            document["comparison"], code = comparison.to_json(), exit_code(comparison)
+            if not self.as_json:
+                say()
+                show_comparison(comparison)
+        if self.save_baseline:
+            from evalake.api.promotions import save_baseline
+
+            with redirect_stdout(sys.stderr):
+                save_baseline(self.save_baseline, result.run_id, allow_production=self.allow_production)
+            say(f'Saved as the baseline "{self.save_baseline}".', err=self.as_json)
+        return document, code
+
+
+@app.command(epilog="Example: evalake run support.yaml --variant v2 --trials 3 --max-cost 5")
+def run(
+    file: Files,
+    variant: Annotated[list[str] | None, typer.Option(metavar="V", help="Only this variant.")] = None,
+    trials: Trials = None,
+    concurrency: Concurrency = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N cases.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="T", help="Only cases with this tag.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,
+    max_cost: MaxCost = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Finish the last run, paying only for missing trials.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show calls and estimated cost.")] = False,
+    save_baseline: SaveBaseline = None,
+    baseline: Baseline = None,
+    fail_on_regression: Annotated[bool, typer.Option("--fail-on-regression", hidden=True)] = False,
+    environment: Environment = None,
+    allow_production: AllowProduction = False,
+    report: Reports = None,
+    report_dir: ReportDir = Path("evalake-reports"),
+    as_json: Json = False,
+) -> None:
+    """Run an evaluation: fresh trials, graded and stored."""
+    from evalake.api.runs import prepare_all
+    from evalake.cli.views import show_estimate
+    from evalake.runner.config import RunConfig
+
+    afterwards = Afterwards(baseline, save_baseline, report or (), report_dir, as_json, allow_production)
+    config = RunConfig(
+        variants=tuple(variant or ()), trials=trials, tags=tuple(tag or ()), case_ids=tuple(case or ()), limit=limit
+    )
+    # What users' own code prints must not get into the JSON.
+    with redirect_stdout(sys.stderr):
+        prepared = prepare_all(
+            file,
+            config,
+            environment=environment,
+            concurrency=concurrency,
+            max_cost=max_cost,
+            resume=resume,
+            allow_production=allow_production,
+            calls=not dry_run,
+        )
+    checked = [afterwards.checked(each) for each in prepared]
+    if dry_run:
+        estimates = [each.estimate() for each in prepared]
+        if as_json:
+            print_json(estimates[0] if len(estimates) == 1 else {"runs": estimates})
+        else:
+            for estimate in estimates:
+                show_estimate(estimate)
+        return
+    finished, spent = [], 0.0
+    for each, then in zip(prepared, checked, strict=True):
+        if max_cost is not None:
+            each = each.capped(max(max_cost - spent, 0.0))
+        result = _start(each)
+        spent += result.run.cost_usd or 0.0
+        finished.append(then.finish(result))
+    _exit(finished, as_json)
+
+
+@app.command(epilog="Example: evalake regrade last")
+def regrade(
+    run: RunName,
+    file: Annotated[
+        str | None, typer.Option("--file", metavar="FILE", help="Use this evaluation's graders.")
+    ] = None,
+    concurrency: Concurrency = None,
+    max_cost: MaxCost = None,
+    save_baseline: SaveBaseline = None,
+    report: Reports = None,
+    report_dir: ReportDir = Path("evalake-reports"),
+    as_json: Json = False,
+) -> None:
+    """Grade a run's stored answers again, with no call to a target."""
+    from evalake.api import runs
+    from evalake.cli.progress import showing_progress
+
+    afterwards = Afterwards(None, save_baseline, report or (), report_dir, as_json)
+    with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+        result = runs.regrade(run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress)
+    _exit([afterwards.finish(result)], as_json)
+
+
+def _start(prepared: "PreparedRun") -> "RunResult":
+    from evalake.cli.progress import showing_progress
+    from evalake.cli.views import resume_command
+
+    for warning in prepared.plan.evaluation.grading.warnings:
+        say(f"Warning: {warning}", "yellow", err=True)
+    try:
+        with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+            return prepared.start(on_progress)
+    except KeyboardInterrupt:
+        command = resume_command(prepared.plan.new_run())
+        raise EvalakeError(f"Interrupted. Every answer so far is kept. Finish with: {command}") from None
+
+
+def _exit(finished: list[tuple[dict[str, Any], int]], as_json: bool) -> None:
+    documents, codes = zip(*finished, strict=True)
+    if as_json:
+        print_json(documents[0] if len(documents) == 1 else {"runs": documents})
+    raise typer.Exit(FAILED if FAILED in codes else max(codes))
