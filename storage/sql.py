@@ -48,10 +48,8 @@ def run_query(
                 "set allowed_directories = ?", [[str(store.root), glob.escape(str(store.root))]]
             )
             db.execute(f"set max_execution_time = {TIME_LIMIT_MS}")
-            db.execute(
-                "set TimeZone = 'UTC'; set enable_external_access = false")
-            db.execute("set lock_configuration = true"
-            )
+            db.execute("set TimeZone = 'UTC'; set enable_external_access = false")
+            db.execute("set lock_configuration = true")
             found = db.sql(query, params=params)
             return (found if limit is None else found.limit(limit)).pl()
     except duckdb.Error as error:

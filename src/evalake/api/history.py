@@ -77,7 +77,11 @@ def list_evaluations(*, workspace: WorkspaceLike = None) -> pl.DataFrame:
     found = Workspace.find(workspace)
     rows = []
     for path in found.evaluation_files():
-        row = EvaluationRow(name=evaluation_name(path), path=found.relative(path), folder=found.relative(path.parent))
+        row = EvaluationRow(
+            name=evaluation_name(path),
+            path=found.relative(path),
+            folder=found.relative(path.parent),
+        )
         try:
             evaluation = load_evaluation(path, workspace=found)
         except InputError as error:
@@ -168,7 +172,11 @@ def list_baselines(*, workspace: WorkspaceLike = None) -> pl.DataFrame:
 
 
 def sql(
-    query: str, params: Sequence[Any] | None = None, *, limit: int | None = None, workspace: WorkspaceLike = None
+    query: str,
+    params: Sequence[Any] | None = None,
+    *,
+    limit: int | None = None,
+    workspace: WorkspaceLike = None,
 ) -> pl.DataFrame:
     """One read-only DuckDB query over the store's views."""
     return open_store(workspace).sql(query, params, limit)

@@ -39,7 +39,9 @@ class RunResult:
         """`undecided` when nothing failed, but it stopped, had errors or evaluated nothing."""
         if any(each.failed for each in self.variants):
             return "failed"
-        complete = self.status == "finished" and all(v.passed and not v.errored for v in self.variants)
+        complete = self.status == "finished" and all(
+            v.passed and not v.errored for v in self.variants
+        )
         return "passed" if complete else "undecided"
 
     @property
@@ -63,15 +65,26 @@ class RunResult:
     def problems(self, limit: int = 10) -> pl.DataFrame:
         """The first failed and errored results, each with the grader, or call, at fault and why."""
         cell = ["case_id", "variant"]
-        results = self.store.scan("results", self.run).filter(pl.col("label").is_in(["fail", "errored"]))
+        results = self.store.scan("results", self.run).filter(
+            pl.col("label").is_in(["fail", "errored"])
+        )
         first = results.select(*cell, "label").head(limit).collect()
         wanted = pl.col("case_id").is_in(first["case_id"].implode())
         calls = self.store.scan("trials", self.run).filter(wanted, pl.col("error").is_not_null())
-        grades = self.store.scan("grades", self.run).filter(wanted, pl.col("status").is_in(["failed", "errored"]))
+        grades = self.store.scan("grades", self.run).filter(
+            wanted, pl.col("status").is_in(["failed", "errored"])
+        )
         causes = pl.concat(
             [
-                calls.select(*cell, label=pl.lit("errored"), grader=pl.lit(None, pl.String), reason="error"),
-                grades.select(*cell, pl.col("status").replace("failed", "fail").alias("label"), "grader", "reason"),
+                calls.select(
+                    *cell, label=pl.lit("errored"), grader=pl.lit(None, pl.String), reason="error"
+                ),
+                grades.select(
+                    *cell,
+                    pl.col("status").replace("failed", "fail").alias("label"),
+                    "grader",
+                    "reason",
+                ),
             ]
         ).unique([*cell, "label"], keep="first")
         return first.join(causes.collect(), on=[*cell, "label"], how="left", maintain_order="left")
@@ -112,7 +125,9 @@ def get_result(run: str, case_id: str, *, workspace: WorkspaceLike = None) -> Ca
     cases = store.cases(found, [case_id])
     if not cases:
         known = store.scan("cases", found).select("case_id").collect()["case_id"]
-        raise NotFoundError(f'Run {found.run_id} has no case "{case_id}". {suggest(case_id, known)}')
+        raise NotFoundError(
+            f'Run {found.run_id} has no case "{case_id}". {suggest(case_id, known)}'
+        )
     graded = [each for page in store.graded(found, variant, [case_id]) for each in page]
     results = store.scan("results", found).filter(pl.col("case_id") == pl.lit(case_id)).collect()
     details = [

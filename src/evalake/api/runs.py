@@ -43,7 +43,12 @@ class PreparedRun:
         async def work() -> Run:
             async with Session(self.limits) as session:
                 return await execute(
-                    self.plan, self.store, session, run_id=self.run_id, on_progress=on_progress, answerer=answerer
+                    self.plan,
+                    self.store,
+                    session,
+                    run_id=self.run_id,
+                    on_progress=on_progress,
+                    answerer=answerer,
                 )
 
         return RunResult(run_sync(work()), self.store)
@@ -55,7 +60,9 @@ class PreparedRun:
         return estimate(self.plan, RunWriter(self.store, self.plan.new_run(self.run_id)).trials)
 
 
-def load(file: str | Path, *, environment: str | None = None, workspace: WorkspaceLike = None) -> Evaluation:
+def load(
+    file: str | Path, *, environment: str | None = None, workspace: WorkspaceLike = None
+) -> Evaluation:
     """The evaluation with this path or name, with its cases read."""
     found = Workspace.find(workspace)
     return load_evaluation(found.locate_one(file), environment=environment, workspace=found)
@@ -73,9 +80,13 @@ def prepare(
 ) -> PreparedRun:
     """Check everything that can be checked before a call. Without `calls`, no key is needed."""
     store = open_store(evaluation.workspace)
-    plan, run_id = plan_resume(evaluation, config, store) if resume else (plan_run(evaluation, config), None)
+    plan, run_id = (
+        plan_resume(evaluation, config, store) if resume else (plan_run(evaluation, config), None)
+    )
     limits = evaluation.limits_with(concurrency=concurrency, max_cost=max_cost)
-    evaluation.check(plan.variants, plan.cases, calls=calls, allow_production=allow_production, limits=limits)
+    evaluation.check(
+        plan.variants, plan.cases, calls=calls, allow_production=allow_production, limits=limits
+    )
     if not plan.cases:
         tags = ", ".join(sorted({tag for case in evaluation.cases for tag in case.tags})) or "none"
         raise NothingSelected(f"{evaluation.source.name}: no case is selected. Its tags: {tags}.")
@@ -150,7 +161,9 @@ def dry_run(
 ) -> RunEstimate:
     """The calls that `run` would make, and roughly what they would cost."""
     evaluation = load(file, environment=environment, workspace=workspace)
-    return prepare(evaluation, _config(variants, trials, tags, case_ids, limit), calls=False).estimate()
+    return prepare(
+        evaluation, _config(variants, trials, tags, case_ids, limit), calls=False
+    ).estimate()
 
 
 def regrade(
@@ -183,15 +196,27 @@ def regrade(
 
     async def work() -> Run:
         async with Session(limits) as session:
-            return await regrading.regrade(parent, snapshots, evaluation, grading, store, session, on_progress)
+            return await regrading.regrade(
+                parent, snapshots, evaluation, grading, store, session, on_progress
+            )
 
     return RunResult(run_sync(work()), store)
 
 
 def _config(
-    variants: Sequence[str], trials: int | None, tags: Sequence[str], case_ids: Sequence[str], limit: int | None
+    variants: Sequence[str],
+    trials: int | None,
+    tags: Sequence[str],
+    case_ids: Sequence[str],
+    limit: int | None,
 ) -> RunConfig:
     def names(given: Sequence[str]) -> tuple[str, ...]:
         return (given,) if isinstance(given, str) else tuple(given)
 
-    return RunConfig(variants=names(variants), trials=trials, tags=names(tags), case_ids=names(case_ids), limit=limit)
+    return RunConfig(
+        variants=names(variants),
+        trials=trials,
+        tags=names(tags),
+        case_ids=names(case_ids),
+        limit=limit,
+    )

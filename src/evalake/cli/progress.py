@@ -47,7 +47,10 @@ class _Log:
     def __call__(self, progress: "Progress") -> None:
         if time.monotonic() - self._last >= LOG_EVERY_S:
             self._last = time.monotonic()
-            say(f"{_DOING.get(progress.stage, progress.stage.capitalize())} {_figures(progress)}", err=True)
+            say(
+                f"{_DOING.get(progress.stage, progress.stage.capitalize())} {_figures(progress)}",
+                err=True,
+            )
 
 
 def _figures(progress: "Progress") -> str:

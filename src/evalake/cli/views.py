@@ -18,8 +18,15 @@ _LONGEST_TEXT = 4_000
 
 def show_run(result: "RunResult") -> None:
     run = result.run
-    where = f" in {run.environment}{' (PRODUCTION)' * run.production_environment}" if run.environment else ""
-    say(f"{run.evaluation}{where}: {run.run_id}", "bold red" if run.production_environment else "bold")
+    where = (
+        f" in {run.environment}{' (PRODUCTION)' * run.production_environment}"
+        if run.environment
+        else ""
+    )
+    say(
+        f"{run.evaluation}{where}: {run.run_id}",
+        "bold red" if run.production_environment else "bold",
+    )
     if run.status != "finished":
         say(f"Stopped: {run.stop_reason}", "yellow")
         say(f"Everything that was paid for is kept ({_paid(run)}).")
@@ -32,7 +39,12 @@ def show_run(result: "RunResult") -> None:
     if problems is not None:
         say()
         rows = [
-            (case_id, variant, (label, LABEL_STYLES[label]), _one_line(f"{grader}: {reason}" if grader else reason))
+            (
+                case_id,
+                variant,
+                (label, LABEL_STYLES[label]),
+                _one_line(f"{grader}: {reason}" if grader else reason),
+            )
             for case_id, variant, label, grader, reason in problems.iter_rows()
         ]
         table(["case", "variant", "label", "why"], rows)
@@ -55,14 +67,21 @@ def resume_command(run: Run) -> str:
 
 
 def show_estimate(estimate: "RunEstimate") -> None:
-    say(f"{estimate.evaluation}: {text.plural(estimate.cases, 'case')}. A dry run: nothing was called.\n", "bold")
+    say(
+        f"{estimate.evaluation}: {text.plural(estimate.cases, 'case')}. A dry run: nothing was called.\n",
+        "bold",
+    )
     rows = [
         (v.variant, f"{v.trials:,}", f"{v.calls:,}", f"{v.judge_calls:,}", text.cost(v.cost_usd))
         for v in estimate.variants
     ]
     headers = ["variant", "trials", "calls", "judge calls", "estimated cost"]
     table(headers, rows, right=headers[1:])
-    cost = "at an unknown cost" if estimate.cost_usd is None else f"for about {text.cost(estimate.cost_usd)}"
+    cost = (
+        "at an unknown cost"
+        if estimate.cost_usd is None
+        else f"for about {text.cost(estimate.cost_usd)}"
+    )
     say(f"\n{text.plural(estimate.calls, 'call')}, {cost}.")
     for warning in estimate.warnings:
         say(f"Warning: {warning}", "yellow")
@@ -77,7 +96,10 @@ def show_case(detail: "CaseDetail") -> None:
     for each in detail.results:
         result = each.result
         flaky = ", flaky" if result.flaky else ""
-        say(f"\n{result.variant}: {result.label}, score {text.score(result.score)}{flaky}", f"bold {LABEL_STYLES[result.label]}")
+        say(
+            f"\n{result.variant}: {result.label}, score {text.score(result.score)}{flaky}",
+            f"bold {LABEL_STYLES[result.label]}",
+        )
         for graded in each.trials:
             if len(each.trials) > 1:
                 say(f"  trial {graded.trial.trial}: {graded.label}", LABEL_STYLES[graded.label])
@@ -100,7 +122,9 @@ def _show_trial(graded: GradedTrial) -> None:
         _labelled("note", note, "yellow")
     for grade in graded.grades:
         judged = f" (AI judge, {text.score(grade.score)})" if grade.source == "judge" else ""
-        _labelled(grade.status, f"{grade.grader}{judged}: {grade.reason}", _STATUS_STYLES[grade.status])
+        _labelled(
+            grade.status, f"{grade.grader}{judged}: {grade.reason}", _STATUS_STYLES[grade.status]
+        )
 
 
 def _variant_table(variants: list[VariantSummary]) -> None:

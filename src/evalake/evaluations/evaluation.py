@@ -3,6 +3,9 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import asdict
 
 from evalake.errors import InputError, KeyPath, NotFoundError, SettingError, suggest
 from evalake.evaluations.environments import Environment
@@ -13,12 +16,9 @@ from evalake.graders.grading import Grading
 from evalake.models.model import Model
 from evalake.models.spec import Limits
 from evalake.parsing.settings import build
-from msgspec.structs import asdict
 from evalake.records import Case, content_hash
 from evalake.targets.spec import TargetContext
 from evalake.targets.variant import Variant
-
-from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +43,26 @@ class Evaluation:
 
     def variant(self, name: str) -> Variant:
         if name not in self.variants:
-            raise NotFoundError(f'{self.source.name} has no variant "{name}". {suggest(name, self.variants)}')
+            raise NotFoundError(
+                f'{self.source.name} has no variant "{name}". {suggest(name, self.variants)}'
+            )
         return self.variants[name]
 
     def select_cases(
-        self, *, tags: Collection[str] = (), case_ids: Collection[str] = (), limit: int | None = None
+        self,
+        *,
+        tags: Collection[str] = (),
+        case_ids: Collection[str] = (),
+        limit: int | None = None,
     ) -> list[Case]:
         """The first `limit` cases with any of the tags and one of the ids, in dataset order."""
         cases = self.cases
         if case_ids:
             known, wanted = {case.id for case in cases}, set(case_ids)
             for case_id in sorted(wanted - known):
-                raise NotFoundError(f'{self.source.name} has no case "{case_id}". {suggest(case_id, known)}')
+                raise NotFoundError(
+                    f'{self.source.name} has no case "{case_id}". {suggest(case_id, known)}'
+                )
             cases = [case for case in cases if case.id in wanted]
         if tags:
             folded = {tag.casefold() for tag in tags}

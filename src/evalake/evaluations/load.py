@@ -87,9 +87,13 @@ def read_spec(source: Source) -> EvaluationSpec:
     """The file's own settings, checked, without reading the files that it names."""
     document = load_yaml(source.text, source.name)
     if not isinstance(document, dict):
-        raise InputError(f"{source.name}: an evaluation holds keys such as dataset, variants and graders.")
+        raise InputError(
+            f"{source.name}: an evaluation holds keys such as dataset, variants and graders."
+        )
     # Editors' schema links, and holders of YAML anchors.
-    settings = {key: value for key, value in document.items() if not key.startswith(("$schema", "x-"))}
+    settings = {
+        key: value for key, value in document.items() if not key.startswith(("$schema", "x-"))
+    }
     if settings.get("judge"):
         with source.placing("judge"):
             settings["judge"] = read_judge(settings["judge"])
@@ -139,11 +143,15 @@ def _cases(spec: EvaluationSpec, context: TargetContext, input_names: list[str])
         dataset = DatasetSpec(records=[{"id": "1", **fields}])
     if spec.type == "rag":
         input_names = [*input_names, "question", "query", "contexts"]
-    cases = load_cases(dataset, context.base_dir, input_names=input_names, variables=context.variables)
+    cases = load_cases(
+        dataset, context.base_dir, input_names=input_names, variables=context.variables
+    )
     if spec.type == "rag":
         cases = [testpion.rag_case(case) for case in cases]
     if spec.tags:
-        cases = [replace(case, tags=tuple(dict.fromkeys((*case.tags, *spec.tags)))) for case in cases]
+        cases = [
+            replace(case, tags=tuple(dict.fromkeys((*case.tags, *spec.tags)))) for case in cases
+        ]
     return cases
 
 

@@ -26,7 +26,9 @@ def model_variants(spec: EvaluationSpec) -> dict[str, VariantSpec]:
     for model in spec.model if isinstance(spec.model, list) else [spec.model]:
         variant = VariantSpec(model=model) if isinstance(model, str) else _variant(model)
         if variant.model in variants:
-            raise SettingError(f"{variant.model} is listed twice. Name each under `variants`.", ("model",))
+            raise SettingError(
+                f"{variant.model} is listed twice. Name each under `variants`.", ("model",)
+            )
         variants[str(variant.model)] = variant
     return variants
 
@@ -83,7 +85,13 @@ def implied_graders(spec: EvaluationSpec, has_expected: bool) -> list[dict[str, 
     """Those that `type`, `responseFormat` and `limits` add."""
     added: list[dict[str, Any]] = []
     if spec.response_format and spec.response_format.schema is not None:
-        added.append({"type": "json-schema", "name": "response-format", "schema": spec.response_format.schema})
+        added.append(
+            {
+                "type": "json-schema",
+                "name": "response-format",
+                "schema": spec.response_format.schema,
+            }
+        )
     for name, grader in {
         "latency_ms": {"type": "latency"},
         "tokens": {"type": "tokens"},
@@ -97,7 +105,11 @@ def implied_graders(spec: EvaluationSpec, has_expected: bool) -> list[dict[str, 
     if spec.type == "rag":
         kinds = ["context-precision", "groundedness", "answer-relevance"]
         kinds += ["context-recall"] if has_expected else []
-        return [*({"type": kind} for kind in kinds), {"type": "citation", "required": False}, *added]
+        return [
+            *({"type": kind} for kind in kinds),
+            {"type": "citation", "required": False},
+            *added,
+        ]
     # A limit must not switch off the comparison that a file with no graders gets.
     if has_expected and (added or spec.expected is not None):
         templated = isinstance(spec.expected, str) and "{{" in spec.expected

@@ -31,8 +31,13 @@ class RunConfig(Struct, kw_only=True, frozen=True, omit_defaults=True):
 def plan_run(evaluation: Evaluation, config: RunConfig, kind: RunKind = "run") -> Plan:
     return Plan(
         evaluation=evaluation,
-        variants=[evaluation.variant(name) for name in dict.fromkeys(config.variants or evaluation.variants)],
-        cases=evaluation.select_cases(tags=config.tags, case_ids=config.case_ids, limit=config.limit),
+        variants=[
+            evaluation.variant(name)
+            for name in dict.fromkeys(config.variants or evaluation.variants)
+        ],
+        cases=evaluation.select_cases(
+            tags=config.tags, case_ids=config.case_ids, limit=config.limit
+        ),
         trials=config.trials or evaluation.spec.trials,
         kind=kind,
         selection=_selection(config),

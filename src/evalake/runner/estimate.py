@@ -40,7 +40,11 @@ def estimate(plan: Plan, journal: Journal[Trial]) -> RunEstimate:
         sums.calls += answering.calls
         sums.judge_calls += judge_calls
         sums.cost_usd = total(
-            (sums.cost_usd, answering.cost_usd if answering.calls else 0.0, judge_cost if judge_calls else 0.0)
+            (
+                sums.cost_usd,
+                answering.cost_usd if answering.calls else 0.0,
+                judge_cost if judge_calls else 0.0,
+            )
         )
     found = list(variants.values())
     return RunEstimate(

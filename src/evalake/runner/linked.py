@@ -45,7 +45,11 @@ class LinkedRun:
         self.run: Run = new_run(evaluation, kind, (), (), self.grading)
         self.run.parent_run_id, self.run.full_suite = parent_run_id, False
         for earlier in store.runs(evaluation.name):
-            if (earlier.status, earlier.kind, earlier.parent_run_id) == ("interrupted", kind, parent_run_id):
+            if (earlier.status, earlier.kind, earlier.parent_run_id) == (
+                "interrupted",
+                kind,
+                parent_run_id,
+            ):
                 self.run.run_id = earlier.run_id
         self.graded: list[GradedTrial] = []
         self._fresh_verdicts = fresh_verdicts
@@ -59,7 +63,10 @@ class LinkedRun:
         return self
 
     async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
     ) -> None:
         if self._writer:
             try:
@@ -79,7 +86,9 @@ class LinkedRun:
         async def answer(index: int) -> None:
             variant, case = pairs[index]
             self._cases[case.id], self._snapshots[variant.name] = case, variant.snapshot
-            if unused := self._unused[variant.name, variant.hash, case.id, variant.request_hash(case)]:
+            if unused := self._unused[
+                variant.name, variant.hash, case.id, variant.request_hash(case)
+            ]:
                 trials[index] = unused.popleft()
                 return
             number = self._numbers[variant.name, case.id]
@@ -101,8 +110,12 @@ class LinkedRun:
     ) -> list[GradedTrial]:
         """Grade any trials, with any grading. Judges' calls are counted on this run."""
         grading = grading or self.grading
-        verdicts = Verdicts(self.store, self.writer, self.session, trials) if grading.waits else None
-        return await grade_page(grading, trials, cases, verdicts, salt=self._salt if self._fresh_verdicts else None)
+        verdicts = (
+            Verdicts(self.store, self.writer, self.session, trials) if grading.waits else None
+        )
+        return await grade_page(
+            grading, trials, cases, verdicts, salt=self._salt if self._fresh_verdicts else None
+        )
 
     def record(self, call: Call) -> None:
         """Count a paid call that is part of no trial."""
@@ -115,7 +128,9 @@ class LinkedRun:
             for _, trial in self._writer.trials:
                 cell = trial.variant, trial.case_id
                 self._numbers[cell] = max(self._numbers[cell], trial.trial + 1)
-                self._unused[trial.variant, trial.variant_hash, trial.case_id, trial.request_hash].append(trial)
+                self._unused[
+                    trial.variant, trial.variant_hash, trial.case_id, trial.request_hash
+                ].append(trial)
         return self._writer
 
     def _salt(self, trial: Trial) -> str:
@@ -124,7 +139,9 @@ class LinkedRun:
     def _commit(self, writer: RunWriter) -> None:
         snapshots = list(self._snapshots.values())
         self.run.cases = len(self._cases)
-        self.run.variants = [VariantSummary(variant=s.variant, variant_hash=s.variant_hash) for s in snapshots]
+        self.run.variants = [
+            VariantSummary(variant=s.variant, variant_hash=s.variant_hash) for s in snapshots
+        ]
         writer.write_inputs(list(self._cases.values()), snapshots)
         writer.write_trials([each.trial for each in self.graded])
         writer.write_grades(self.graded)

@@ -62,12 +62,20 @@ class Plan:
             self.grading or self.evaluation.grading,
         )
         run.run_id = run_id or run.run_id
-        run.trials, run.parent_run_id, run.selection = self.trials, self.parent_run_id, self.selection
+        run.trials, run.parent_run_id, run.selection = (
+            self.trials,
+            self.parent_run_id,
+            self.selection,
+        )
         return run
 
 
 def new_run(
-    evaluation: Evaluation, kind: RunKind, cases: Sequence[Case], snapshots: Sequence[Snapshot], grading: Grading
+    evaluation: Evaluation,
+    kind: RunKind,
+    cases: Sequence[Case],
+    snapshots: Sequence[Snapshot],
+    grading: Grading,
 ) -> Run:
     return Run(
         run_id=new_id("run"),
@@ -84,13 +92,17 @@ def new_run(
         graders_hash=grading.hash,
         cases=len(cases),
         warnings=list(grading.warnings),
-        variants=[VariantSummary(variant=s.variant, variant_hash=s.variant_hash) for s in snapshots],
+        variants=[
+            VariantSummary(variant=s.variant, variant_hash=s.variant_hash) for s in snapshots
+        ],
     )
 
 
 def git_commit(folder: Path) -> str | None:
     try:
-        asked = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True)
+        asked = subprocess.run(
+            ["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True
+        )
     except OSError:
         return None
     return asked.stdout.strip() if asked.returncode == 0 else None

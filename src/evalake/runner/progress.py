@@ -42,7 +42,9 @@ OnProgress = Callable[[Progress], None] | None
 class Meter:
     """Counts finished trials and passes the progress on, a few times a second."""
 
-    def __init__(self, progress: Progress, on_progress: OnProgress, spent: Callable[[], float]) -> None:
+    def __init__(
+        self, progress: Progress, on_progress: OnProgress, spent: Callable[[], float]
+    ) -> None:
         self.progress, self._on_progress, self._spent = progress, on_progress, spent
         self._next_report = 0.0
         self.report()
@@ -60,7 +62,9 @@ class Meter:
             self._on_progress(self.progress)
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[None]], concurrency: int) -> None:
+async def for_each(
+    items: Iterable[T], work: Callable[[T], Awaitable[None]], concurrency: int
+) -> None:
     """Work through the items in order, `concurrency` at a time.
 
     After a `Stopped`, the work in flight is let finish, because it is already paid for.

@@ -54,7 +54,9 @@ def _cases_as_asked(
     cases, outdated = [], []
     for old in stored:
         new = by_id.get(old.id)
-        if new and (new.input_hash == old.input_hash or all(_same(new, old, name) for name in names)):
+        if new and (
+            new.input_hash == old.input_hash or all(_same(new, old, name) for name in names)
+        ):
             cases.append(new)
         else:
             cases.append(old)

@@ -91,7 +91,11 @@ def _tallies(results: pl.LazyFrame) -> pl.LazyFrame:
     """How many scored cases had each number of scored trials and of passes."""
     return (
         results.filter(pl.col("label") != "errored")
-        .group_by("variant", (pl.col("passed_trials") + pl.col("failed_trials")).alias("n"), "passed_trials")
+        .group_by(
+            "variant",
+            (pl.col("passed_trials") + pl.col("failed_trials")).alias("n"),
+            "passed_trials",
+        )
         .len()
         .sort("n", "passed_trials")
     )

@@ -17,10 +17,14 @@ Answerer = Callable[[Iterator[Slot], Session, Callable[[Trial], None]], Awaitabl
 async def attempt(slot: Slot, session: Session) -> Trial:
     variant, case, number = slot
     transcript = await variant.answer(case, number, session)
-    return Trial(variant.name, case.id, number, variant.hash, variant.request_hash(case), redact(transcript))
+    return Trial(
+        variant.name, case.id, number, variant.hash, variant.request_hash(case), redact(transcript)
+    )
 
 
-async def answer_here(slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]) -> None:
+async def answer_here(
+    slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]
+) -> None:
     async def answer(slot: Slot) -> None:
         keep(await attempt(slot, session))
 

@@ -17,7 +17,9 @@ from evalake.storage.writer import RunWriter
 class Verdicts:
     """The verdicts on one page of trials."""
 
-    def __init__(self, store: Store, writer: RunWriter, session: Session, trials: Iterable[Trial]) -> None:
+    def __init__(
+        self, store: Store, writer: RunWriter, session: Session, trials: Iterable[Trial]
+    ) -> None:
         self.writer, self.session = writer, session
         self.known = store.verdicts({_output_hash(trial) for trial in trials})
         self.buying: dict[str, asyncio.Event] = {}

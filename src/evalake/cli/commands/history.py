@@ -12,7 +12,8 @@ from evalake.cli.output import Cell, Json, print_json, say, table
 from evalake.reports import text
 
 EvaluationName = Annotated[
-    str | None, typer.Argument(metavar="[EVALUATION]", help="Only this evaluation.", show_default=False)
+    str | None,
+    typer.Argument(metavar="[EVALUATION]", help="Only this evaluation.", show_default=False),
 ]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")]
 SHOWN_RUNS = 30
@@ -33,7 +34,16 @@ def list_command(as_json: Json = False) -> None:
     rows = found.to_dicts()
     table(
         ["name", "file", "cases", "graders", "variants"],
-        [(r["name"], r["path"], r["cases"], r["graders"], ("invalid", "red") if r["error"] else ", ".join(r["variants"])) for r in rows],
+        [
+            (
+                r["name"],
+                r["path"],
+                r["cases"],
+                r["graders"],
+                ("invalid", "red") if r["error"] else ", ".join(r["variants"]),
+            )
+            for r in rows
+        ],
         right=["cases", "graders"],
     )
     for error in found["error"].drop_nulls():
@@ -54,7 +64,11 @@ def runs(evaluation: EvaluationName = None, limit: Limit = None, as_json: Json =
     rows: list[list[Cell]] = []
     for r in found[: limit or SHOWN_RUNS].to_dicts():
         finished = r["status"] == "finished"
-        environment = (f"{r['environment']} (PRODUCTION)", "red") if r["production_environment"] else r["environment"]
+        environment = (
+            (f"{r['environment']} (PRODUCTION)", "red")
+            if r["production_environment"]
+            else r["environment"]
+        )
         rows.append(
             [
                 r["run_id"],
@@ -62,11 +76,24 @@ def runs(evaluation: EvaluationName = None, limit: Limit = None, as_json: Json =
                 r["kind"] + ("" if r["full_suite"] else ", partial"),
                 (r["status"], "" if finished else "yellow"),
                 environment,
-                *(f"{r[count]:,}" if finished else None for count in ("passed", "failed", "errored")),
+                *(
+                    f"{r[count]:,}" if finished else None
+                    for count in ("passed", "failed", "errored")
+                ),
                 text.cost(r["cost_usd"]),
             ]
         )
-    headers = ["run", "evaluation", "kind", "status", "environment", "passed", "failed", "errored", "cost"]
+    headers = [
+        "run",
+        "evaluation",
+        "kind",
+        "status",
+        "environment",
+        "passed",
+        "failed",
+        "errored",
+        "cost",
+    ]
     table(headers, rows, right=headers[5:])
     return _say_more(found.height - len(rows))
 
@@ -107,7 +134,11 @@ def history(
         for r in shown.to_dicts()
     ]
     numbers = ["passed", "pass rate", "score", "errored"]
-    table(["started", "run", "evaluation", "variant", *["grader"] * by_grader, *numbers, "changed"], rows, right=numbers)
+    table(
+        ["started", "run", "evaluation", "variant", *["grader"] * by_grader, *numbers, "changed"],
+        rows,
+        right=numbers,
+    )
     return _say_more(len(run_ids) - len(newest))
 
 
@@ -124,7 +155,14 @@ def baselines(as_json: Json = False) -> None:
     return table(
         ["name", "evaluation", "environment", "run", "variant", "saved"],
         [
-            (r["name"], r["evaluation"], r["environment"], r["run_id"], r["variant"] or "all", when(r["created_at"]))
+            (
+                r["name"],
+                r["evaluation"],
+                r["environment"],
+                r["run_id"],
+                r["variant"] or "all",
+                when(r["created_at"]),
+            )
             for r in found.to_dicts()
         ],
     )
@@ -159,9 +197,20 @@ def sql(
     if as_json:
         return print_json(history.sql(query))
     found = history.sql(query, limit=SHOWN_ROWS + 1)
-    rows = [[value if value is None else text.cut(str(value), 300) for value in row] for row in found.rows()]
-    table(found.columns, rows[:SHOWN_ROWS], right=[c for c, kind in found.schema.items() if kind.is_numeric()])
-    return say(f"The first {SHOWN_ROWS} rows. --json gives them all.") if len(rows) > SHOWN_ROWS else None
+    rows = [
+        [value if value is None else text.cut(str(value), 300) for value in row]
+        for row in found.rows()
+    ]
+    table(
+        found.columns,
+        rows[:SHOWN_ROWS],
+        right=[c for c, kind in found.schema.items() if kind.is_numeric()],
+    )
+    return (
+        say(f"The first {SHOWN_ROWS} rows. --json gives them all.")
+        if len(rows) > SHOWN_ROWS
+        else None
+    )
 
 
 def when(moment: datetime) -> str:

@@ -33,13 +33,21 @@ REPORT_SUFFIXES = {
 Files = Annotated[
     str, typer.Argument(metavar="FILE", help="An evaluation's file or name, or a folder of them.")
 ]
-SaveBaseline = Annotated[str | None, typer.Option(metavar="NAME", help="Save the run as this baseline.")]
+SaveBaseline = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Save the run as this baseline.")
+]
 Baseline = Annotated[
-    str | None, typer.Option(metavar="RUN", help="Compare with this run; then only regressions exit 1.")
+    str | None,
+    typer.Option(metavar="RUN", help="Compare with this run; then only regressions exit 1."),
 ]
 Reports = Annotated[
     list[str] | None,
-    typer.Option("--report", "-r", metavar="FORMAT", help="Also write html, json, junit, markdown, csv or zip."),
+    typer.Option(
+        "--report",
+        "-r",
+        metavar="FORMAT",
+        help="Also write html, json, junit, markdown, csv or zip.",
+    ),
 ]
 ReportDir = Annotated[Path, typer.Option(metavar="DIR", help="Where reports go.")]
 
@@ -58,7 +66,9 @@ class Afterwards:
     def __post_init__(self) -> None:
         for name in self.formats:
             if name not in REPORT_SUFFIXES:
-                raise InputError(f'Unknown report format "{name}". {suggest(name, REPORT_SUFFIXES)}')
+                raise InputError(
+                    f'Unknown report format "{name}". {suggest(name, REPORT_SUFFIXES)}'
+                )
 
     @property
     def formats(self) -> list[str]:
@@ -103,7 +113,9 @@ class Afterwards:
             from evalake.api.promotions import save_baseline
 
             with redirect_stdout(sys.stderr):
-                save_baseline(self.save_baseline, result.run_id, allow_production=self.allow_production)
+                save_baseline(
+                    self.save_baseline, result.run_id, allow_production=self.allow_production
+                )
             say(f'Saved as the baseline "{self.save_baseline}".', err=self.as_json)
         return document, code
 
@@ -111,17 +123,25 @@ class Afterwards:
 @app.command(epilog="Example: evalake run support.yaml --variant v2 --trials 3 --max-cost 5")
 def run(
     file: Files,
-    variant: Annotated[list[str] | None, typer.Option(metavar="V", help="Only this variant.")] = None,
+    variant: Annotated[
+        list[str] | None, typer.Option(metavar="V", help="Only this variant.")
+    ] = None,
     trials: Trials = None,
     concurrency: Concurrency = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N cases.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(metavar="T", help="Only cases with this tag.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the first N cases.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="T", help="Only cases with this tag.")
+    ] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,
     max_cost: MaxCost = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Finish the last run, paying only for missing trials.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show calls and estimated cost.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show calls and estimated cost.")
+    ] = False,
     save_baseline: SaveBaseline = None,
     baseline: Baseline = None,
     fail_on_regression: Annotated[bool, typer.Option("--fail-on-regression", hidden=True)] = False,
@@ -136,9 +156,15 @@ def run(
     from evalake.cli.views import show_estimate
     from evalake.runner.config import RunConfig
 
-    afterwards = Afterwards(baseline, save_baseline, report or (), report_dir, as_json, allow_production)
+    afterwards = Afterwards(
+        baseline, save_baseline, report or (), report_dir, as_json, allow_production
+    )
     config = RunConfig(
-        variants=tuple(variant or ()), trials=trials, tags=tuple(tag or ()), case_ids=tuple(case or ()), limit=limit
+        variants=tuple(variant or ()),
+        trials=trials,
+        tags=tuple(tag or ()),
+        case_ids=tuple(case or ()),
+        limit=limit,
     )
     # What users' own code prints must not get into the JSON.
     with redirect_stdout(sys.stderr):
@@ -190,7 +216,9 @@ def regrade(
 
     afterwards = Afterwards(None, save_baseline, report or (), report_dir, as_json)
     with showing_progress() as on_progress, redirect_stdout(sys.stderr):
-        result = runs.regrade(run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress)
+        result = runs.regrade(
+            run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress
+        )
     _exit([afterwards.finish(result)], as_json)
 
 
@@ -205,7 +233,9 @@ def _start(prepared: "PreparedRun") -> "RunResult":
             return prepared.start(on_progress)
     except KeyboardInterrupt:
         command = resume_command(prepared.plan.new_run())
-        raise EvalakeError(f"Interrupted. Every answer so far is kept. Finish with: {command}") from None
+        raise EvalakeError(
+            f"Interrupted. Every answer so far is kept. Finish with: {command}"
+        ) from None
 
 
 def _exit(finished: list[tuple[dict[str, Any], int]], as_json: bool) -> None:
