@@ -68,7 +68,7 @@ def resume_command(run: Run) -> str:
 
 def show_estimate(estimate: "RunEstimate") -> None:
     say(
-        f"{estimate.evaluation}: {text.plural(estimate.cases, 'case')}. A dry run: nothing was called.\n",
+        f"{estimate.evaluation}: a dry run of {text.plural(estimate.cases, 'case')}\n",
         "bold",
     )
     rows = [

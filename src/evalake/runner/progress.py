@@ -16,7 +16,7 @@ _ITEMS_PER_YIELD = 64
 
 @dataclass
 class Progress:
-    """Counts are of trials. `done` includes the `reused` ones, which this stage did not wait for."""
+    """Counts are of trials. `done` includes the `reused` ones, which took no time."""
 
     run_id: str
     stage: Literal["trials", "grades"]

@@ -38,7 +38,7 @@ async def collect_trials(
     on_progress: OnProgress = None,
     answerer: Answerer = answer_here,
 ) -> None:
-    """Fill the plan's open slots, then write the trials. Run again, it pays only for what is new."""
+    """Fill the plan's open slots, then write the trials. A second call pays only for gaps."""
     writer.write_inputs(plan.cases, [variant.snapshot for variant in plan.variants])
     slots = Slots(plan, writer.trials)
     # The cap is on the whole run, so what earlier attempts paid counts.

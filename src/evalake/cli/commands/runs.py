@@ -75,7 +75,7 @@ class Afterwards:
         return [name.strip().lower() for given in self.reports for name in given.split(",")]
 
     def checked(self, prepared: "PreparedRun") -> "Afterwards":
-        """Refuse before any call, and fix the baseline's run before `last` comes to mean this one."""
+        """Refuse before any call, and pin the baseline before `last` comes to mean this run."""
         run = prepared.plan.new_run()
         if self.save_baseline and not run.full_suite:
             raise InputError("A baseline needs the full suite: drop --limit, --tag and --case.")

@@ -1,0 +1,1 @@
+"""Workspaces that ship with evalake: the sample support bot, and a starter."""
