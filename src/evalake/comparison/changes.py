@@ -1,6 +1,5 @@
 """The one comparison rule: what became of each case between a baseline and a candidate."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, get_args
 
@@ -130,12 +129,11 @@ def worst_first(cells: pl.DataFrame) -> pl.DataFrame:
 
 def changed_graders(baseline: VariantSummary, candidate: VariantSummary) -> list[str]:
     """The graders that graded both sides under one name, with different configurations."""
-    before, after = _hashes(baseline), _hashes(candidate)
-    # One name can have a hash per case, and a run of part of the suite sees only some of them.
+    before = {each.grader: each.grader_hash for each in baseline.graders}
     return [
-        name
-        for name in after
-        if name in before and not (before[name] <= after[name] or after[name] <= before[name])
+        each.grader
+        for each in candidate.graders
+        if before.get(each.grader, each.grader_hash) != each.grader_hash
     ]
 
 
@@ -161,10 +159,3 @@ def _any(column: str) -> pl.Expr:
 def _pass_fraction(side: str) -> pl.Expr:
     passed, failed = pl.col(f"{side}passed_trials"), pl.col(f"{side}failed_trials")
     return passed / (passed + failed)
-
-
-def _hashes(summary: VariantSummary) -> dict[str, set[str]]:
-    hashes = defaultdict(set)
-    for grader in summary.graders:
-        hashes[grader.grader].add(grader.grader_hash)
-    return hashes

@@ -1,0 +1,153 @@
+"""Comparisons and matrices in the terminal."""
+
+from typing import Any
+
+import polars as pl
+
+from evalake.cli.output import LABEL_STYLES, Cell, say, table
+from evalake.comparison.matrix import Matrix
+from evalake.comparison.outcome import Comparison
+from evalake.comparison.summaries import PLAIN_RULE, ColumnSummary
+from evalake.reports import text, wording
+
+_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
+_CHANGE_STYLES = {"regressed": "bold red", "improved": "bold green"}
+
+
+def comparison(result: Comparison, limit: int) -> None:
+    for column in result.columns:
+        assert column.change
+        counts = [f"{n:,} {change}" for change, n in column.change.counts.items() if n]
+        say(f"{column.column} against {column.change.baseline}: {', '.join(counts)}", "bold")
+        say(f"  Passed:     {wording.passes(column)}")
+        say(f"  Pass rate:  {wording.difference(column.change)}")
+        say(f"  Mean score: {text.score_change(column.change.score_delta)}")
+    several = len(result.columns) > 1
+    for title, cells in (
+        ("Regressions", result.regressions),
+        ("New failures in cases that already failed", result.new_failures),
+        ("Could not be compared", result.errored),
+        ("Improvements", result.improvements),
+        ("Missing", result.missing),
+        ("New", result.new),
+    ):
+        _cases(title, cells, limit, several)
+    if (regressed := result.by_tag.filter(pl.col("regressed") > 0)).height:
+        say("\nTags with regressions", "bold")
+        _tags(regressed.sort("regressed", descending=True, maintain_order=True).head(limit), True)
+    _findings(result, limit)
+    _notes(result.warnings, True)
+    verdict = " ".join([f"{result.outcome.capitalize()}.", *result.reasons])
+    say(f"\n{verdict}", _STYLES[result.outcome])
+
+
+def matrix(result: Matrix, by_tag: bool) -> None:
+    _columns(result.columns, result.baseline is not None)
+    counts = [f"{wording.words(name)} {count:,}" for name, count in result.counts.items() if count]
+    say(f"\nCases: {', '.join(counts) or 'none match'}")
+    if shown := result.cases.height:
+        say()
+        table(
+            ["case", *(column.column.replace(":", "\n", 1) for column in result.columns)],
+            ([_name(row), *map(_cell, row["cells"])] for row in result.iter_rows()),
+        )
+        say(f"\n{wording.KEY}", "dim")
+    first, last = result.view.offset + 1, result.view.offset + shown
+    if shown and shown < result.total:
+        more = f" Next: --offset {last}" if last < result.total else ""
+        say(f"Rows {first:,} to {last:,} of {result.total:,}.{more}")
+    elif not shown:
+        say(f"No rows to show. Cases that match: {result.total:,}.")
+    if by_tag:
+        say()
+        _tags(result.by_tag, result.baseline is not None)
+    _notes(result.warnings, result.baseline is not None)
+
+
+def _columns(columns: list[ColumnSummary], compared: bool) -> None:
+    headers = ["column", "passed", "pass rate", "mean score"]
+    rows = []
+    for column in columns:
+        row = [column.column, wording.passes(column)]
+        row += [text.rate(column.pass_rate), text.score(column.mean_score)]
+        if change := column.change:
+            row += [f"{change.counts['regressed']:,}", f"{change.counts['improved']:,}"]
+            row += [text.score_change(change.score_delta)]
+            row += [f"{change.baseline}: {wording.difference(change)}"]
+        elif compared:
+            row += ["", "", "", "(the baseline)"]
+        rows.append(row)
+    headers += ["▼", "▲", "score change", "pass rate against"] if compared else []
+    table(headers, rows, right=headers[1:7])
+
+
+def _cases(title: str, cells: pl.DataFrame, limit: int, several: bool) -> None:
+    if not cells.height:
+        return
+    say(f"\n{title}: {cells.height:,}", "bold")
+    for cell in cells.head(limit).to_dicts():
+        before = cell["baseline_label"]
+        if before and cell["baseline_score"] is not None:
+            before = f"{wording.SIGNS[before]} {text.score(cell['baseline_score'])}"
+        move = f"{wording.words(before)} → " if before else ""
+        after = wording.cell_text({**cell, "change": None, "detail": None})
+        variant = f" [{cell['column']}]" if several else ""
+        say(f"  {_name(cell)}{variant}  {move}{after}")
+        if cell["reason"] and cell["change"] != "improved":
+            say(f"      {_line(cell['reason'], 200)}", "dim")
+    if cells.height > limit:
+        say(f"  and {cells.height - limit:,} more")
+
+
+def _tags(tags: pl.DataFrame, compared: bool) -> None:
+    headers = ["tag", "column", "cases", "passed", "mean score"]
+    headers += ["baseline passed", "baseline score", "▼", "▲"] if compared else []
+    rows = (
+        [
+            *(row["tag"], row["column"], row["cases"]),
+            *(f"{row['passed']}/{row['scored']}", text.score(row["mean_score"])),
+            f"{row['baseline_passed']}/{row['baseline_scored']}"
+            if row["baseline_scored"]
+            else None,
+            *(text.score(row["baseline_mean_score"]), row["regressed"], row["improved"]),
+        ][: len(headers)]
+        for row in tags.to_dicts()
+    )
+    table(headers, rows, right=headers[2:])
+
+
+def _findings(result: Comparison, limit: int) -> None:
+    # The fall in pass rate is already in the first lines.
+    lines = [str(f) for f in result.findings if not f.blocking and f.metric != "pass_rate"][:limit]
+    for (metric,), rises in result.rises.group_by("metric", maintain_order=True):
+        name = "Tokens" if metric == "tokens" else "Latency"
+        cases = text.plural(rises["case_id"].n_unique(), "case")
+        lines.append(f"{name} rose beyond the limit in {cases}, most in {rises['case_id'][0]}.")
+    if lines:
+        say("\nAlso found (not a reason to fail)", "bold")
+        for line in lines:
+            say(f"  {line}")
+
+
+def _notes(warnings: list[str], compared: bool) -> None:
+    if warnings or compared:
+        say()
+    for warning in warnings:
+        say(f"Note: {warning}", "yellow")
+    if compared:
+        say(PLAIN_RULE, "dim")
+
+
+def _cell(cell: dict[str, Any] | None) -> Cell:
+    style = cell and (_CHANGE_STYLES.get(cell["change"]) or LABEL_STYLES.get(cell["label"]))
+    return wording.cell_text(cell), style or ""
+
+
+def _name(case: dict[str, Any]) -> str:
+    titled = case["title"] and case["title"] != case["case_id"]
+    return f"{case['case_id']} ({_line(case['title'], 40)})" if titled else str(case["case_id"])
+
+
+def _line(value: str, limit: int) -> str:
+    line = " ".join(value.split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
