@@ -102,10 +102,10 @@ class Afterwards:
             say(f"Wrote {path}", err=self.as_json)
         if self.baseline:
             from evalake.api.comparisons import compare
-            from evalake.cli.commands.compare import exit_code, show_comparison
+            from evalake.cli.commands.compare import show_comparison
 
             comparison = compare(result.run_id, baseline=self.baseline)
-            document["comparison"], code = comparison.to_json(), exit_code(comparison)
+            document["comparison"], code = comparison.to_json(), comparison.exit_code
             if not self.as_json:
                 say()
                 show_comparison(comparison)
