@@ -1,5 +1,6 @@
 """Rows become cases: known fields, ids and hashes."""
 
+import gc
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,14 @@ def load_cases(
 ) -> list[Case]:
     """Every case of a dataset. `input_names` are the placeholders of the variants' templates."""
     columns = {*input_names, *(name.partition(".")[0] for name in input_names)}
-    cases = make_cases(read_rows(spec, base_dir, variables, columns=columns), spec, columns)
+    # Cases hold no cycles, and the collector would spend half of the time walking them.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        cases = make_cases(read_rows(spec, base_dir, variables, columns=columns), spec, columns)
+    finally:
+        if collecting:
+            gc.enable()
     if not cases:
         skipped = f" after the first {spec.offset}" if spec.offset else ""
         raise InputError(f"{spec.path or 'The dataset'} has no cases{skipped}.")

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from evalake.datasets.documents import parse_json
@@ -77,10 +78,20 @@ def scalar_text(value: Any) -> str:
 
 
 def _tags(value: Any) -> list[str]:
+    if type(value) is list and all(type(tag) is str for tag in value):
+        value = tuple(value)
+    return list(_known_tags(value) if type(value) in (str, tuple) else _read_tags(value))
+
+
+def _read_tags(value: Any) -> list[str]:
     if isinstance(value, str) and not _STRUCTURE.match(value):
         value = value.strip().removeprefix("[").removesuffix("]")
     tags = [scalar_text(tag).strip() for tag in _items(value, r"[,;|\r\n]") if tag is not None]
     return [tag for tag in dict.fromkeys(tags) if tag]
+
+
+# Most rows repeat a few sets of tags.
+_known_tags = lru_cache(maxsize=1024)(_read_tags)
 
 
 def _checks(value: Any) -> list[Any]:

@@ -8,7 +8,6 @@ from itertools import islice
 
 from python_calamine import (
     CalamineError,
-    CalamineSheet,
     CalamineWorkbook,
     CellError,
     MergedCellsNotSupported,
@@ -30,7 +29,7 @@ def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> 
                     raise source.too_large(MAX_DOCUMENT_SIZE)
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose(workbook, sheet, source.name, names)
-            lines = _lines(workbook.get_sheet_by_name(sheet))
+            lines = _lines(workbook, sheet)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise InputError(f"{source.name}: cannot read the workbook: {error}.") from None
     place = f'{source.name}, sheet "{sheet}", row'
@@ -56,7 +55,7 @@ def _choose(
     samples = {
         title: sample
         for title in shown
-        if (sample := list(islice(filled(_lines(workbook.get_sheet_by_name(title))), SAMPLE_ROWS)))
+        if (sample := list(islice(filled(_lines(workbook, title)), SAMPLE_ROWS)))
     }
     likely = [
         title
@@ -71,7 +70,8 @@ def _choose(
     return (likely or shown)[0]
 
 
-def _lines(sheet: CalamineSheet) -> list[Line]:
+def _lines(workbook: CalamineWorkbook, title: str) -> list[Line]:
+    sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
     grid = [
         list(map(_text, row))
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)

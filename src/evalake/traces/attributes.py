@@ -110,12 +110,11 @@ def _describe_model_call(span: Span, attributes: Attributes) -> None:
     system = text_of(decode_json(attributes.get("gen_ai.system_instructions")))
     if system and span.sent and span.sent[0].role != "system":
         span.sent.insert(0, Message("system", system))
-    span.received = (
-        model_output(span.output)
-        if messages_in(span.output)
-        else _flat_messages(attributes, "llm.output_messages", "gen_ai.completion")
-        or model_output(span.output)
-    )
+    if messages_in(span.output):
+        span.received = model_output(span.output)
+    elif "gen_ai.output.messages" not in attributes:  # which is empty when the call failed
+        flat = _flat_messages(attributes, "llm.output_messages", "gen_ai.completion")
+        span.received = flat or model_output(span.output)
     span.model = span.model or text(first(attributes, _MODEL))
     if span.input_tokens is None and span.output_tokens is None:
         span.input_tokens = count(first(attributes, _TOKENS_IN))

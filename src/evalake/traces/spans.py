@@ -1,5 +1,6 @@
 """A production trace, the same whichever system recorded it."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal
@@ -11,6 +12,11 @@ from evalake.records import Message
 Kind = Literal["agent", "workflow", "model", "tool", "retriever", "custom"]
 Only = Literal["flagged", "errors", "low_scores"]
 
+# A score that measures a fault is bad when it is high.
+_FAULT = re.compile(
+    r"hallucinat|toxic|harmful|bias|frustrat|distress|disagree|out.of.scope|error", re.IGNORECASE
+)
+_NEGATED = re.compile(r"(?<![a-z])(no|non|not|free)(?![a-z])|nontoxic|unbias", re.IGNORECASE)
 _BAD_LABELS = frozenset(
     ("bad", "negative", "incorrect", "wrong", "fail", "failed", "unhelpful", "down", "thumbs_down")
 )
@@ -71,10 +77,11 @@ class Selection(Struct, kw_only=True, frozen=True):
     def is_low(self, score: Score) -> bool:
         if score.correction or self.score not in (None, score.name):
             return False
+        fault = bool(_FAULT.search(score.name)) and not _NEGATED.search(score.name)
         if isinstance(score.value, bool):
-            return not score.value
+            return score.value == fault
         if isinstance(score.value, int | float):
-            return score.value < self.below
+            return score.value > self.below if fault else score.value < self.below
         return str(score.value).lower().replace(" ", "_") in _BAD_LABELS
 
     def flags(self, trace: Trace) -> list[str]:

@@ -1,0 +1,186 @@
+import csv
+import io
+import json
+import random
+from datetime import date
+
+import openpyxl
+import pytest
+
+from evalake.datasets import DatasetSpec, load_cases, read_rows
+from evalake.errors import InputError
+
+CLEAN = 'id,input,expected\nr1,"Where, please?",02134\nr2,Thanks,1.50\n'
+FIELDS = [
+    {"id": "r1", "input": "Where, please?", "expected": "02134"},
+    {"id": "r2", "input": "Thanks", "expected": "1.50"},
+]
+SEMICOLONS = "id;input;expected\nr1;Where, please?;02134\nr2;Thanks;1.50\n"
+
+
+def fields(cases):
+    return [case.fields for case in cases]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("id,input,expected", " ID ,Input,EXPECTED "),
+        SEMICOLONS,
+        SEMICOLONS.replace(";", "\t"),
+        "sep=;\n" + SEMICOLONS,
+        "Support cases, March\n\n" + SEMICOLONS,
+        "Support cases,,\nExported:,2026-03-01,\n,,\n" + CLEAN + ",,\n\n",
+        CLEAN.replace("\n", ",,\n"),
+        'id, input, expected\nr1, "Where, please?", 02134\nr2, Thanks, 1.50',
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("r2", "id,input,expected\nr2"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_cases(load, content):
+    clean, saved = load("clean.csv", CLEAN), load("saved.CSV", content)
+
+    assert fields(saved) == FIELDS
+    assert [case.content_hash for case in saved] == [case.content_hash for case in clean]
+
+
+def test_a_title_is_found_above_columns_with_unusual_names(load):
+    (case,) = load("a.csv", "Moods\nSentence;Mood\nFine, thanks;good\n")
+
+    assert (case.fields["Sentence"], case.place) == ("Fine, thanks", "a.csv, line 3")
+
+
+def test_one_column_may_hold_commas(load):
+    cases = load("a.csv", "sentence\nHello, world\nBye\n")
+
+    assert [case.fields["sentence"] for case in cases] == ["Hello, world", "Bye"]
+
+
+def test_cell_text_is_never_retyped(load):
+    cells = ["02134", "NA", "1.50", "true", "[1, 2]", " x ", "Dear {{name}} and {#42", ""]
+    text = "input,expected\n" + "".join(f'q,"{cell}"\n' for cell in cells)
+
+    assert [case.get("expected") for case in load("a.csv", text)] == [*cells[:-1], None]
+
+
+def test_a_cell_may_hold_a_whole_document(load):
+    (case,) = load("a.csv", f'input,output\nq,"{"line, x" * 200_000}"\n')
+
+    assert len(case.fields["output"]) == 1_400_000
+
+
+def test_a_tsv_without_quoting_keeps_its_quotes(load):
+    (case,) = load("a.tsv", 'input\texpected\n"Hi" she said\t27" screen\n')
+
+    assert (case.fields["input"], case.fields["expected"]) == ('"Hi" she said', '27" screen')
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,input\nr1,Hello, world\n", "line 2: 3 cells, but the header names only 2"),
+        ("a,b\n1,2,3\n4,5,6\n", "line 2: 3 cells"),
+        ('id,input\nr1,"two\nlines"\nr2,"open\nr3,x\n', "line 4: a quote opens a cell"),
+        ('id,input\nr1,"Hi" she said\n', "line 2: text follows a closing quote"),
+        ("input,Input \na,b\n", 'columns 1 and 2 are both named "Input"'),
+        ("input\ncafé\n".encode("cp1252"), "not UTF-8"),
+        ("id,input\n", "has no cases"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_place_and_cause(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load("a.csv", content)
+
+
+def test_csv_streams(tmp_path):
+    (tmp_path / "a.csv").write_text("id,input\n" + "a,b\n" * 5_000 + 'c,"never closed')
+
+    assert next(read_rows(DatasetSpec(path="a.csv"), tmp_path)).place == "a.csv, line 2"
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_whatever_a_csv_writer_wrote_is_read_back(load, separator):
+    rng = random.Random(7)
+    for _ in range(100):
+        rows = [
+            [f"r{i}", *("".join(rng.choices('ab ,;\t|"\n\ré', k=rng.randrange(9))) for _ in "xy")]
+            for i in range(rng.randint(1, 5))
+        ]
+        text = io.StringIO()
+        csv.writer(text, delimiter=separator).writerows([["id", "x", "y"], *rows])
+
+        assert [list(each.values()) for each in fields(load("a.csv", text.getvalue()))] == rows
+
+
+def test_markdown_tables_with_the_same_columns_are_one_dataset(load):
+    text = (
+        "# Cases\n\n```\n| id | input |\n|--|--|\n| no | example |\n```\n\n"
+        "| id | input |\n|:--|--:|\n| a | S \\| M |\n\n| b | 007 |\n\n## More\n\n"
+        "ID | Input\n--- | ---\nc | x\n\n| Key | Meaning |\n|-|-|\n| S | small |\n"
+    )
+
+    assert [(c.id, c.fields["input"]) for c in load("a.md", text)] == [
+        ("a", "S | M"),
+        ("b", "007"),
+        ("c", "x"),
+    ]
+
+
+def workbook(path, merge=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    if merge:
+        sheet.merge_cells(merge)
+    book.save(path)
+
+
+def test_a_named_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
+    rows = list(csv.reader(io.StringIO(CLEAN)))
+    workbook(tmp_path / "a.xlsx", Orders=[["input"], ["x"]], Returns=[["Our cases"], [], *rows])
+
+    cases = load("a.xlsx", sheet="Returns")
+
+    assert fields(cases) == FIELDS
+    assert cases[0].place == 'a.xlsx, sheet "Returns", row 4'
+    with pytest.raises(InputError, match='Did you mean "Returns"'):
+        load("a.xlsx", sheet="Retruns")
+    with pytest.raises(InputError, match=r"several sheets .*Orders, Returns"):
+        load("a.xlsx")
+
+
+def test_typed_cells_read_as_the_sheet_shows_them(load, tmp_path):
+    values = [12, 0.1 + 0.2, 0.00001, 123456789012, True, date(2026, 3, 1)]
+    rows = [["input", "tags"], [values[0], "safety"], *([value] for value in values[1:])]
+    workbook(tmp_path / "a.xlsx", merge="B2:B3", Notes=[["Read me first"]], Cases=rows)
+
+    cases = load("a.xlsx")
+
+    shown = ["12", "0.3", "0.00001", "123456789012", "TRUE", "2026-03-01"]
+    assert [case.fields["input"] for case in cases] == shown
+    assert [case.tags for case in cases[:3]] == [("safety",), ("safety",), ()]
+
+
+def test_csv_spectrum_loads_exactly(shared_data):
+    files = sorted((shared_data / "csv-spectrum").glob("*.csv"))
+
+    assert len(files) == 6
+    for path in files:
+        rows = read_rows(DatasetSpec(path=path.name), path.parent)
+        assert [row.fields for row in rows] == json.loads(path.with_suffix(".json").read_bytes())
+
+
+def test_truthfulqa_loads_exactly(shared_data):
+    path = shared_data / "truthfulqa" / "TruthfulQA.csv"
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        expected = list(csv.DictReader(file))
+
+    cases = load_cases(DatasetSpec(path=path.name), path.parent, input_names=["question"])
+
+    assert fields(cases) == [row | {"id": c.id} for row, c in zip(expected, cases, strict=True)]
+    assert (len(cases), len({case.fields["Category"] for case in cases})) == (409, 38)

@@ -1,0 +1,271 @@
+import base64
+import gzip
+import json
+from urllib.parse import parse_qsl, urlsplit
+
+import jsonschema_rs
+import pytest
+import yaml
+
+from evalake.api.traces import import_langfuse
+from evalake.cli.main import invoke
+from evalake.errors import CallError, InputError, NotFoundError
+from evalake.traces.langfuse import base_url
+from evalake.traces.spans import Score, Selection
+from tests.support.service import Response, Service
+
+PUBLIC, SECRET = "pk-lf-test-public", "sk-lf-test-secret"
+AT = "2026-03-01T10:00:00.000Z"
+PAGE_SIZE = 2
+# Each trace's level, and its score.
+TRACES = {
+    "fine": ("DEFAULT", 0.9),
+    "broke": ("ERROR", 1.0),
+    "poor": ("DEFAULT", 0.1),
+    "both": ("ERROR", 0.0),
+}
+
+
+def nulls(names):
+    return dict.fromkeys(names.split())
+
+
+def observations(trace_id):
+    common = nulls("modelId inputPrice outputPrice totalPrice") | {
+        "traceId": trace_id,
+        "projectId": "p",
+        "startTime": AT,
+        "endTime": AT,
+        "environment": "default",
+        "level": "DEFAULT",
+    }
+    steps = [
+        ("root", "AGENT", f"Ask {trace_id}", "Done."),
+        ("model", "GENERATION", [{"role": "user", "content": "In a prompt"}], "Done."),
+        ("find", "TOOL", {"order": 7}, {"ok": True}),
+    ]
+    made = [
+        common
+        | {"id": f"{trace_id}-{name}", "name": name, "type": kind}
+        | {"parentObservationId": None if name == "root" else f"{trace_id}-root"}
+        | {"input": json.dumps(given), "output": json.dumps(gave)}
+        for name, kind, given, gave in steps
+    ]
+    made[-1]["level"] = TRACES[trace_id][0]
+    return made
+
+
+def score(trace_id, **more):
+    times = dict.fromkeys(("timestamp", "createdAt", "updatedAt"), AT)
+    return times | more | {
+        "id": f"s-{trace_id}",
+        "name": "helpfulness",
+        "source": "API",
+        "environment": "default",
+        "dataType": "NUMERIC",
+        "value": TRACES[trace_id][1],
+    }  # fmt: skip
+
+
+def old_score(trace_id):
+    return score(
+        trace_id, traceId=trace_id, metadata={}, **nulls("authorUserId comment configId queueId")
+    )
+
+
+def old_trace(trace_id):
+    return nulls("name sessionId release version userId") | {
+        "id": trace_id,
+        "timestamp": AT,
+        "tags": [],
+        "public": False,
+        "environment": "default",
+        "htmlPath": "/",
+    }
+
+
+def old_observation(observation):
+    absent = nulls(
+        "completionStartTime model modelParameters version metadata statusMessage promptId "
+        "promptName promptVersion calculatedInputCost calculatedOutputCost calculatedTotalCost "
+        "latency timeToFirstToken"
+    )
+    usage = {"input": 0, "output": 0, "total": 0, "unit": None}
+    return observation | absent | {"usage": usage, "usageDetails": {}, "costDetails": {}}
+
+
+class FakeLangfuse:
+    """Serves TRACES two records at a time, and keeps each exchange for checking."""
+
+    def __init__(self, absent=()):
+        self.absent, self.served = absent, []
+
+    def __call__(self, request):
+        token = base64.b64encode(f"{PUBLIC}:{SECRET}".encode()).decode()
+        if request.headers["Authorization"] != f"Basic {token}":
+            return Response({"message": "Invalid credentials"}, 401)
+        url = urlsplit(request.path)
+        path, query = url.path.removeprefix("/api/public/"), dict(parse_qsl(url.query))
+        body = None if path in self.absent else self.answer(path, query)
+        if body is None:
+            return Response({"message": "Not found"}, 404)
+        self.served.append(("traces/{traceId}" if "traces/" in path else path, query, body))
+        return body
+
+    def answer(self, path, query):
+        ids = [i for i in TRACES if i in query.get("traceId", i).split(",")]
+        if path == "v2/observations":
+            found = [o for i in ids for o in observations(i)]
+            if "io" not in query["fields"].split(","):
+                found = [
+                    {k: v for k, v in o.items() if k not in ("input", "output")} for o in found
+                ]
+            return by_cursor([o for o in found if query.get("level") in (None, o["level"])], query)
+        if path == "v3/scores":
+            assert "subject" in query["fields"]
+            found = [score(i, projectId="p", subject={"kind": "trace", "id": i}) for i in ids]
+            return by_cursor(found, query, limit=PAGE_SIZE)
+        if path in ("traces", "v2/scores"):
+            return by_page(list(map(old_trace if path == "traces" else old_score, ids)), query)
+        if (trace_id := path.removeprefix("traces/")) in TRACES:
+            steps = list(map(old_observation, observations(trace_id)))
+            return old_trace(trace_id) | {"observations": steps, "scores": [old_score(trace_id)]}
+        return None
+
+
+def by_cursor(records, query, **meta):
+    start = int(query.get("cursor", 0))
+    if start + PAGE_SIZE < len(records):
+        meta["cursor"] = str(start + PAGE_SIZE)
+    return {"data": records[start : start + PAGE_SIZE], "meta": meta}
+
+
+def by_page(records, query):
+    page, pages = int(query.get("page", 1)), -(-len(records) // PAGE_SIZE)
+    meta = {"page": page, "limit": PAGE_SIZE, "totalItems": len(records), "totalPages": pages}
+    return {"data": records[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], "meta": meta}
+
+
+SERVERS = {
+    "current": ("traces", "v2/scores"),
+    "older scores": ("v3/scores",),
+    "older": ("v2/observations", "v3/scores"),
+}
+
+
+@pytest.fixture(autouse=True)
+def keys(monkeypatch):
+    monkeypatch.setenv("LANGFUSE_PUBLIC_KEY", PUBLIC)
+    monkeypatch.setenv("LANGFUSE_SECRET_KEY", SECRET)
+    monkeypatch.delenv("LANGFUSE_BASE_URL", raising=False)
+    monkeypatch.delenv("LANGFUSE_HOST", raising=False)
+
+
+@pytest.mark.parametrize("server", SERVERS)
+@pytest.mark.parametrize(
+    ("only", "ids"),
+    [
+        (None, {"fine", "broke", "poor", "both"}),
+        ("errors", {"broke", "both"}),
+        ("low-scores", {"poor", "both"}),
+        ("flagged", {"broke", "poor", "both"}),
+    ],
+)
+def test_traces_are_chosen_across_pages(server, only, ids):
+    with Service(FakeLangfuse(SERVERS[server])) as service:
+        imported = import_langfuse(url=service.url, only=only)
+
+    assert sorted(record["input"] for record in imported.records) == sorted(f"Ask {i}" for i in ids)
+    assert {(t.reply, *t.tool_calls) for t in imported.traces} == {("Done.", "find")}
+    assert {t.trace_id: t.flags for t in imported.traces}["both"] == ["error", "low_score"]
+    assert {request.method for request in service.requests} == {"GET"}
+
+
+def nullable(schema):
+    """OpenAPI 3.0's `nullable`, as JSON Schema."""
+    if isinstance(schema, list):
+        return list(map(nullable, schema))
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: nullable(value) for key, value in schema.items()}
+    return {"anyOf": [inner, {"type": "null"}]} if schema.get("nullable") is True else inner
+
+
+def test_requests_and_replies_follow_the_openapi_spec(shared_data):
+    with gzip.open(shared_data / "langfuse" / "openapi.yml.gz") as file:
+        spec = yaml.load(file, yaml.CSafeLoader)
+    components = json.loads(json.dumps(nullable(spec["components"]), default=str))
+    served = []
+    for absent in SERVERS.values():
+        with Service(fake := FakeLangfuse(absent)) as service:
+            import_langfuse(url=service.url, only="flagged", score="helpfulness")
+        served += fake.served
+
+    assert len({path for path, _, _ in served}) == 5
+    for path, query, body in served:
+        operation = spec["paths"][f"/api/public/{path}"]["get"]
+        schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        assert query.keys() <= {parameter["name"] for parameter in operation["parameters"]}
+        jsonschema_rs.validate(schema | {"components": components}, body)
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_limit_and_named_traces(server):
+    with Service(FakeLangfuse(SERVERS[server])) as service:
+        assert len(import_langfuse(url=service.url, limit=3).records) == 3
+        assert import_langfuse(url=service.url, trace_ids=["poor"]).records[0]["id"] == "poor"
+        with pytest.raises(NotFoundError, match="gone"):
+            import_langfuse(url=service.url, trace_ids=["gone"])
+
+
+def test_a_rate_limit_is_waited_out_but_not_for_ever():
+    fake, busy = FakeLangfuse(), Response({}, 429, {"Retry-After": "0"})
+    with Service(lambda r: busy if len(service.requests) % 2 else fake(r)) as service:
+        assert len(import_langfuse(url=service.url).records) == 4
+    with Service(lambda r: busy) as service, pytest.raises(CallError, match="HTTP 429"):
+        import_langfuse(url=service.url)
+
+
+def test_wrong_or_missing_keys_say_what_to_set(monkeypatch):
+    with Service(FakeLangfuse()) as service:
+        monkeypatch.setenv("LANGFUSE_SECRET_KEY", "sk-lf-wrong-key")
+        with pytest.raises(InputError, match="refused the keys"):
+            import_langfuse(url=service.url)
+        monkeypatch.delenv("LANGFUSE_SECRET_KEY")
+        with pytest.raises(InputError, match="Set LANGFUSE_SECRET_KEY"):
+            import_langfuse(url=service.url)
+
+    assert len(service.requests) == 1
+
+
+def test_a_key_that_a_trace_holds_reaches_no_dataset(tmp_path, capsys):
+    fake = FakeLangfuse()
+    with Service(lambda r: json.dumps(fake(r)).replace("Done.", SECRET)) as service:
+        out = tmp_path / "a.jsonl"
+        assert invoke(["traces", "langfuse", "--url", service.url, "-o", str(out), "--json"]) == 0
+
+    written = out.read_text() + capsys.readouterr().out
+    assert "[redacted LANGFUSE_SECRET_KEY]" in written
+    assert SECRET not in written
+
+
+def test_the_server_must_be_named():
+    assert base_url("US", None) == "https://us.cloud.langfuse.com"
+    assert base_url(None, "http://127.0.0.1:3000/") == "http://127.0.0.1:3000"
+    with pytest.raises(InputError, match="Say where Langfuse is"):
+        base_url(None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "low"),
+    [
+        ("helpfulness", 0.5, False),
+        ("thumbs", False, True),
+        ("verdict", "Incorrect", True),
+        ("hallucination", 0.1, False),
+        ("Toxicity", 0.9, True),
+        ("no_hallucination", 0.1, True),
+    ],
+)
+def test_what_counts_as_a_low_score(name, value, low):
+    assert Selection().is_low(Score(name=name, value=value)) is low
