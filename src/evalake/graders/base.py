@@ -36,7 +36,7 @@ class Grader(Struct, frozen=True, kw_only=True, dict=True):
     Options named `base_dir` and `tool_kinds` default to the evaluation's.
     """
 
-    type: ClassVar[str]
+    type: ClassVar[str] = "custom"
     aliases: ClassVar[tuple[str, ...]] = ()
     """Other spellings of `type`."""
     synonyms: ClassVar[dict[str, str]] = {}

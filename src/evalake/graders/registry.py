@@ -11,7 +11,7 @@ from evalake.graders.base import Grader
 from evalake.parsing.yaml import fold
 
 # Looked in first, so that a plain run does not wait for the rest to be imported.
-_COMMON_MODULES = ("text", "tools", "limits", "schemas")
+_COMMON_MODULES = ("text", "tools", "limits", "schemas", "safety", "claims", "code")
 
 
 def grader_classes() -> list[type[Grader]]:
@@ -26,9 +26,9 @@ def find_grader(name: str) -> tuple[type[Grader], bool]:
     """The class that `name` means in any spelling, and whether a `not-` before it negates it."""
     for module in _COMMON_MODULES:
         import_module(f"evalake.graders.{module}")
-    for cls in _subclasses(Grader):
-        if name == cls.type:
-            return cls, False
+        for cls in _subclasses(Grader):
+            if name == cls.type or name in cls.aliases:
+                return cls, False
     names = {each: cls for cls in grader_classes() for each in (cls.type, *cls.aliases)}
     for prefix in ("", "not"):
         for each, cls in names.items():

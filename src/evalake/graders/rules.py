@@ -12,6 +12,7 @@ from evalake.graders.base import Grader
 from evalake.graders.language import read_check
 from evalake.graders.registry import find_grader
 from evalake.graders.values import decoded
+from evalake.parsing.functions import definition_hash
 from evalake.parsing.secrets import expand, redact
 from evalake.parsing.settings import build
 from evalake.parsing.templates import MissingVariable, fill, lookup, placeholders
@@ -113,7 +114,9 @@ class Rule:
             for name, value in (options | self.templates).items()
             if name not in ("name", "base_dir") and value != fields[name].default and value != {}
         }
-        return content_hash([self.cls.type, chosen, depends_on])
+        built_in = self.cls.__module__.startswith("evalake.")
+        kind = self.cls.type if built_in else definition_hash(self.cls)
+        return content_hash([kind, chosen, depends_on])
 
     def value_of(self, variable: str, case: Case) -> Any:
         """The case's value, else the environment's. None when it is absent or blank."""

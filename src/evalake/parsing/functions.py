@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -53,6 +54,15 @@ def source_hash(reference: str, base_dir: Path) -> str:
     """Covers the function's name, its file and the workspace modules that it imports."""
     source = _locate(reference, base_dir)
     return content_hash([source.module, source.function, _fingerprint(source)])
+
+
+def definition_hash(defined: Any) -> str:
+    """Covers the source of a class, function or method's class, or its name when that is lost."""
+    defined = type(defined.__self__) if inspect.ismethod(defined) else defined
+    try:
+        return content_hash(inspect.getsource(defined))
+    except (OSError, TypeError):
+        return content_hash(getattr(defined, "__qualname__", None))
 
 
 def describe_error(error: BaseException) -> str:

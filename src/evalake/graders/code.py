@@ -1,0 +1,177 @@
+"""Graders that run the user's own code."""
+
+import asyncio
+import inspect
+import shlex
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from msgspec.structs import force_setattr
+
+from evalake.errors import CallError, SettingError
+from evalake.graders.base import Grader, Services
+from evalake.graders.outcomes import arguments_for, grade_of
+from evalake.graders.processes import Worker, run_command, threads
+from evalake.graders.values import show
+from evalake.parsing.functions import definition_hash, source_hash
+from evalake.parsing.json import parse_json
+from evalake.parsing.secrets import redact
+from evalake.records import Case, Grade, Transcript, content_hash
+
+
+class _Program(Grader, frozen=True, kw_only=True):
+    timeout_ms: int = 5000
+    base_dir: str = ""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.timeout_ms <= 3_600_000:
+            raise ValueError('"timeout_ms" must be from 1 to 3,600,000')
+
+    def run(self, arguments: dict[str, Any]) -> Grade:
+        raise NotImplementedError
+
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        try:
+            return redact(self.run(arguments_for(case, transcript)))
+        except (CallError, SettingError, OSError) as error:
+            return Grade.errored(redact(str(error)))
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(threads(), self.grade, case, transcript)
+
+
+class Python(_Program, frozen=True, kw_only=True):
+    """Call `validate(output, case, run)`: a `function` such as `graders.py:name`, or inline `code`.
+
+    It may be async, and may leave out its later parameters. It returns a boolean, or
+    `{passed, reason, score, feedback, metadata}` of which only `passed` is needed. It runs in
+    separate processes, which are reused and are no sandbox. A crash, a time-out or any other
+    result is an error.
+    """
+
+    type = "python"
+    literal = ("function", "code")
+
+    function: str | None = None
+    code: str | None = None
+
+    def __post_init__(self) -> None:
+        _Program.__post_init__(self)
+        if (self.function is None) == (self.code is None):
+            raise ValueError('give either "function", as in "graders.py:name", or "code"')
+        self.__dict__["idle"] = []
+
+    def depends_on(self) -> Any:
+        try:
+            return self.function and source_hash(self.function, Path(self.base_dir))
+        except SettingError as error:
+            raise error.under("function") from None
+
+    def check(self) -> None:
+        try:
+            self.__dict__["idle"].append(self._worker())
+        except SettingError as error:
+            raise error.under("function" if self.function else "code") from None
+
+    def run(self, arguments: dict[str, Any]) -> Grade:
+        worker = self._worker()
+        grade = worker.grade(arguments)
+        self.__dict__["idle"].append(worker)
+        return grade
+
+    def _worker(self) -> Worker:
+        try:
+            return self.__dict__["idle"].pop()  # type: ignore[no-any-return]
+        except IndexError:
+            return Worker(self.function, self.code, self.base_dir or ".", self.timeout_ms / 1000)
+
+
+class Command(_Program, frozen=True, kw_only=True):
+    """Run `command` once per trial, with no shell, in the evaluation's folder.
+
+    The program reads `{"output", "case", "run"}` as JSON from standard input. It prints what a
+    `python` grader returns, as JSON, alone or on its last line, and exits with 0.
+    """
+
+    type = "command"
+    literal = ("command",)
+
+    command: str | list[str]
+    timeout_ms: int = 30_000
+
+    def __post_init__(self) -> None:
+        _Program.__post_init__(self)
+        if isinstance(self.command, str):
+            force_setattr(self, "command", shlex.split(self.command))
+        if not self.command:
+            raise ValueError("the command is empty")
+
+    def depends_on(self) -> Any:
+        """The contents of the workspace files that the command names."""
+        contents = {}
+        for word in self.command:
+            with suppress(OSError, ValueError):
+                if not Path(word).is_absolute():
+                    contents[word] = content_hash(Path(self.base_dir, word).read_bytes())
+        return contents
+
+    def check(self) -> None:
+        program = self.command[0]
+        on_path = Path(program).name == program
+        if not shutil.which(program if on_path else Path(self.base_dir, program).absolute()):
+            raise SettingError(f'cannot find a program "{program}" that may be run', ("command",))
+
+    def run(self, arguments: dict[str, Any]) -> Grade:
+        printed = run_command(self.command, arguments, self.base_dir or ".", self.timeout_ms / 1000)
+        for text in (printed, printed.strip().rpartition("\n")[2]):
+            with suppress(ValueError):
+                return grade_of(parse_json(text))
+        return Grade.errored(f"the command printed {show(printed.strip())}, which is not JSON")
+
+
+class _Method:
+    """An object's `grade`. As text it is the object's code and settings, for hashes."""
+
+    def __init__(self, owner: Any) -> None:
+        self.call: Callable[[Case, Transcript], Any] = owner.grade
+        settings = {
+            name: value
+            for name, value in getattr(owner, "__dict__", {}).items()
+            if not name.startswith("_") and isinstance(value, str | int | float | list | tuple)
+        }
+        self._identity = content_hash([definition_hash(owner.grade), settings])
+
+    def __str__(self) -> str:
+        return self._identity
+
+
+class Custom(Grader, frozen=True, kw_only=True):
+    """Any object with `grade(case, transcript)`, sync or async. It runs in this process."""
+
+    literal: ClassVar = ("method",)
+
+    method: _Method
+
+    @classmethod
+    def of(cls, owner: Any) -> Self:
+        name = getattr(owner, "name", None) or owner.__class__.__name__
+        return cls(name=str(name), method=_Method(owner))
+
+    @property
+    def waits(self) -> bool:
+        return inspect.iscoroutinefunction(self.method.call)
+
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        return grade_of(self.method.call(case, transcript))
+
+    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
+        result = self.method.call(case, transcript)
+        return grade_of(await result if inspect.isawaitable(result) else result)

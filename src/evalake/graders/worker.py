@@ -1,0 +1,99 @@
+"""The process that runs a `python` grader, so that a hang, crash or print harms nothing else.
+
+It reads one line of settings, and then answers each line of arguments with a grade.
+"""
+
+import faulthandler
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from evalake.errors import SettingError
+from evalake.graders.outcomes import grade_of
+from evalake.parsing.functions import describe_error, load_function
+from evalake.records import Grade
+
+START_TIMEOUT_S = 120.0
+
+
+def main() -> None:
+    # The pipes move aside: what the user's code prints goes to standard error.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def answer(work: Callable[[], Any], timeout_s: float) -> None:
+        # This watchdog needs no interpreter lock, and works when evalake itself has been killed.
+        faulthandler.dump_traceback_later(timeout_s, file=nowhere, exit=True)
+        answers.write(msgspec.json.encode(work()) + b"\n")
+        answers.flush()
+        faulthandler.cancel_dump_traceback_later()
+
+    settings = msgspec.json.decode(requests.readline())
+    sys.path[:] = settings["path"]
+    validator = Validator(settings["function"], settings["code"])
+    answer(validator.load, START_TIMEOUT_S)
+    for line in requests:
+        answer(lambda: validator.grade(msgspec.json.decode(line)), settings["timeout_s"])  # noqa: B023
+
+
+class Validator:
+    def __init__(self, reference: str | None, code: str | None) -> None:
+        self.reference, self.code = reference, code
+        self.runner: Any = None
+
+    def load(self) -> str | None:
+        """What is wrong, if anything."""
+        try:
+            if self.reference:
+                self.function = load_function(self.reference, Path.cwd())
+            else:
+                sys.path.append(str(Path.cwd()))
+                names: dict[str, Any] = {"__name__": "code_grader"}
+                exec(compile(self.code or "", "code", "exec"), names)
+                if not callable(names.get("validate")):
+                    return "the code must define validate(output, case, run)"
+                self.function = names["validate"]
+            self.arity = _arity(self.function)
+        except SettingError as error:
+            return error.cause
+        except (Exception, SystemExit) as error:
+            return f"cannot load the code: {describe_error(error)}"
+        return None
+
+    def grade(self, arguments: dict[str, Any]) -> Grade:
+        try:
+            result = self.function(*list(arguments.values())[: self.arity])
+            if inspect.iscoroutine(result):
+                import asyncio
+
+                self.runner = self.runner or asyncio.Runner()
+                result = self.runner.run(result)
+            return grade_of(result)
+        except (Exception, SystemExit) as error:
+            return Grade.errored(f"the grader crashed: {describe_error(error)}")
+
+
+def _arity(function: Callable[..., Any]) -> int:
+    """How many of `output`, `case` and `run` the function takes."""
+    signature = inspect.signature(function)
+    for count in (3, 2, 1):
+        try:
+            signature.bind(*range(count))
+        except TypeError:
+            continue
+        return count
+    raise SettingError(f"the function takes {signature}, but must take (output, case, run)")
+
+
+if __name__ == "__main__":
+    main()
