@@ -39,7 +39,9 @@ class Worker:
         self._process = Popen(command, stdin=PIPE, stdout=PIPE, cwd=base_dir)
         weakref.finalize(self, _stop, self._process)
         path = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100
-        ready = self._ask({"function": function, "code": code, "timeout_s": timeout_s, "path": path})
+        ready = self._ask(
+            {"function": function, "code": code, "timeout_s": timeout_s, "path": path}
+        )
         if not ready:
             raise SettingError("the grader's code crashed or hung while it was being imported")
         if problem := msgspec.json.decode(ready):

@@ -85,7 +85,9 @@ def as_markdown(graders: list[GraderInfo]) -> str:
         for option in grader.options:
             names = ", ".join(f"`{name}`" for name in (option.name, *option.aliases))
             default = "" if option.default is None else f"`{as_text(option.default)}`"
-            lines.append(f"| {names} | {option.kind} | {'required' if option.required else default} |")
+            lines.append(
+                f"| {names} | {option.kind} | {'required' if option.required else default} |"
+            )
     return "\n".join(lines) + "\n"
 
 
