@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from evalake.errors import CallError, SettingError
+from evalake.errors import CallError
 from evalake.models import anthropic, openai
 from evalake.models.failures import Failure
 from evalake.models.providers import DIRECT, Access, join_path
@@ -26,10 +26,6 @@ class DirectClient:
         self._renames_max_tokens = provider == "openai" and not access.base_url
         base_url = access.base_url or DIRECT[provider].base_url
         headers = self._format.auth_headers(access.api_key) | access.headers
-        try:
-            Address(base_url)
-        except SettingError as error:
-            raise error.under("base_url") from None
         self._chat = Address(join_path(base_url, self._format.CHAT_PATH), headers)
         self._embeddings = Address(join_path(base_url, openai.EMBEDDINGS_PATH), headers)
         self._service = f"{name} at {self._chat.label}"

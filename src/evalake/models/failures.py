@@ -23,8 +23,8 @@ Kind = Literal[
 LONGEST_WAIT_S = 120
 
 _OUT_OF_QUOTA = re.compile(
-    rb'"(insufficient_quota|credit_balance_exhausted|enforced_spend_limit_reached'
-    rb"|organization_usage_limit_exceeded|(organization|project|api_key)_spend_limit_exceeded)\\?\""
+    rb"insufficient_quota|credit_balance_exhausted|enforced_spend_limit_reached"
+    rb"|organization_usage_limit_exceeded|(organization|project|api_key)_spend_limit_exceeded"
     rb"|credit balance is too low|reached your specified (workspace )?API usage limits"
 )
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -54,7 +54,7 @@ def failure_of(source: str, status: int, headers: Mapping[str, str], body: bytes
     should_retry = headers.get("x-should-retry")
     wait_s = _retry_after(headers)
     kind: Kind
-    if status == 402 or _OUT_OF_QUOTA.search(body):
+    if status == 402 or (status in (400, 403, 429) and _OUT_OF_QUOTA.search(body)):
         kind, message = "exhausted", f"{message} (the account is out of quota or credit)"
     elif status in (401, 403, 404, 405) and should_retry != "true":
         kind = "denied"

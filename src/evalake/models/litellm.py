@@ -1,5 +1,6 @@
 """Every other provider, through LiteLLM, which is imported only when one is used."""
 
+import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
@@ -32,6 +33,9 @@ def _litellm() -> Any:
 
     litellm.suppress_debug_info = True  # it prints to standard output
     litellm.disable_hf_tokenizer_download = True
+    litellm.OpenAIConfig.max_retries = 0  # some providers drop the argument of the same name
+    if "LITELLM_LOG" not in os.environ:  # its log repeats our errors, with secrets unmasked
+        logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
     return litellm
 
 
@@ -107,4 +111,6 @@ class LiteLLMClient:
             response, "headers", {}
         )
         lowered = {name.lower(): value for name, value in headers.items()}
-        return failure_of(self._model, status, lowered, said)
+        # Its own message leaves out the provider's error code, which tells quota from rate.
+        body = getattr(response, "_content", b"") or said
+        return failure_of(self._model, status, lowered, body)

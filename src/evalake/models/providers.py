@@ -104,6 +104,8 @@ def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | N
             base_url = ""
         if not base_url and not key:
             key = _default_key(direct)
+    if base_url:
+        _check_url(base_url)
     return Access(base_url or None, key or None, headers)
 
 
@@ -114,6 +116,15 @@ def join_path(base_url: str, path: str) -> str:
     if path.startswith("/v1/"):
         base = base.removesuffix("/v1")
     return parts._replace(path=base + path).geturl()
+
+
+def _check_url(base_url: str) -> None:
+    from evalake.models.transport import Address
+
+    try:
+        Address(base_url)
+    except SettingError as error:
+        raise error.under("base_url") from None
 
 
 def _is_secret(header: str) -> bool:

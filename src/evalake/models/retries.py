@@ -1,7 +1,7 @@
 """How often and how soon a call is tried again, and when a service counts as down."""
 
+import asyncio
 import random
-from time import monotonic
 
 from evalake.models.failures import Failure
 
@@ -9,6 +9,8 @@ FIRST_WAIT_S = 0.05
 FIRST_THROTTLED_WAIT_S = 0.5
 LONGEST_BACKOFF_S = 30.0
 MOST_THROTTLED_TRIES = 100
+# Per retry allowed. A limit per minute must be waited out, however short its Retry-After.
+THROTTLED_PATIENCE_S = 10.0
 # An address that never answered and takes no connection is most likely mistyped.
 UNREACHABLE_RETRIES = 4
 
@@ -26,18 +28,22 @@ class Health:
     """
 
     def __init__(self) -> None:
+        self.now = asyncio.get_running_loop().time
         self.lost = 0
         self.cause = ""
         self.answered_at: float | None = None
         self._failing_since = self._failed_at = 0.0
 
     def answered(self) -> None:
-        self.lost, self.answered_at = 0, monotonic()
+        self.lost, self.answered_at = 0, self.now()
 
     def failed(self, cause: str, started: float) -> None:
         if not self.lost:
             self._failing_since = max(started, self.answered_at or started)
-        self.lost, self.cause, self._failed_at = self.lost + 1, cause, monotonic()
+        self.lost, self.cause, self._failed_at = self.lost + 1, cause, self.now()
+
+    def answered_within(self, seconds: float) -> bool:
+        return self.answered_at is not None and self.now() - self.answered_at < seconds
 
     @property
     def down(self) -> bool:
@@ -48,7 +54,7 @@ class Health:
         return (
             self.lost >= SKIP_AFTER_CALLS
             and self._overdue_s() >= SKIP_AFTER_S
-            and monotonic() - self._failed_at < SKIP_AFTER_S
+            and self.now() - self._failed_at < SKIP_AFTER_S
         )
 
     def _overdue_s(self) -> float:
@@ -82,7 +88,8 @@ class Attempts:
 
     def _may_retry(self, failure: Failure) -> bool:
         if failure.kind == "throttled":
-            return self._stalled <= self._retries and self.count < MOST_THROTTLED_TRIES
+            patient = self._health.answered_within(self._retries * THROTTLED_PATIENCE_S)
+            return (patient or self._stalled <= self._retries) and self.count < MOST_THROTTLED_TRIES
         if failure.kind in ("rejected", "denied") or self._health.down:
             return False
         self._errors += 1

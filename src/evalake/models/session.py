@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from time import monotonic
 from typing import Self, TypeVar
 
 from evalake.errors import CallError, Stopped
@@ -93,7 +92,7 @@ class Session:
         while True:
             await throttle.enter()
             try:
-                started = monotonic() if attempts is None else attempts.started
+                started = health.now() if attempts is None else attempts.started
                 # A call keeps its place through its retries, unless the throttle has narrowed.
                 while True:
                     try:

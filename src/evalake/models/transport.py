@@ -155,7 +155,8 @@ async def _read(response: httpx.Response, address: Address) -> bytes:
     assert isinstance(response.stream, httpx.AsyncByteStream)
     stream = response.stream
     chunks: AsyncIterable[bytes] = stream
-    if "content-encoding" in response.headers:
+    # Looking a header up by name would first decode them all.
+    if b"content-encoding" in [name.lower() for name, _ in response.headers.raw]:
         chunks = response.aiter_bytes()
     parts, size = [], 0
     try:
