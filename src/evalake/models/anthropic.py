@@ -51,7 +51,8 @@ def auth_headers(key: str | None) -> dict[str, str]:
 def write_request(
     name: str, messages: Sequence[Message], params: dict[str, Any], reasoning: Mapping[str, Any]
 ) -> dict[str, Any]:
-    system, turns = [], []
+    system: list[str] = []
+    turns: list[dict[str, Any]] = []
     for message in messages:
         if message.role in ("system", "developer"):
             system.append(message.content)
