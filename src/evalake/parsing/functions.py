@@ -65,6 +65,11 @@ def definition_hash(defined: Any) -> str:
         return content_hash(getattr(defined, "__qualname__", None))
 
 
+def workspace_sources(reference: str, base_dir: Path) -> list[bytes]:
+    """The code of the function's file, and then of the workspace modules that it imports."""
+    return [code for _, code in _workspace_modules(_locate(reference, base_dir)).values()]
+
+
 def describe_error(error: BaseException) -> str:
     """An exception from the user's code in one line, with where it was raised."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")
