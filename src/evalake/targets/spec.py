@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from evalake.datasets.spec import DatasetSpec
 from evalake.models.spec import ModelSpec, Price
 
 Target = Literal["model", "endpoint", "python", "recorded"]
@@ -30,6 +31,12 @@ class EndpointSpec(Struct, kw_only=True, frozen=True, omit_defaults=True):
     sandbox: bool = False
     """Test requests touch no real data."""
 
+    def __post_init__(self) -> None:
+        if self.body is not None and self.format in ("default", "openai"):
+            raise ValueError(f"the {self.format} format has its own body. Use format: custom")
+        if self.stream and self.format != "openai":
+            raise ValueError("only the openai format can be streamed")
+
 
 class VariantSpec(Struct, kw_only=True, frozen=True, omit_defaults=True):
     """What is tested. With no target, the dataset's own messages are graded."""
@@ -38,7 +45,7 @@ class VariantSpec(Struct, kw_only=True, frozen=True, omit_defaults=True):
     """The target, or with `endpoint` or `python` a name that is sent along."""
     endpoint: str | EndpointSpec | None = None
     python: str | None = None
-    recorded: str | dict[str, Any] | None = None
+    recorded: str | DatasetSpec | None = None
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, str] = {}

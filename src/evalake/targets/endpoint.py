@@ -1,0 +1,172 @@
+"""The user's running service as the target."""
+
+import json
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from evalake.errors import CallError, InputError, SettingError
+from evalake.parsing.messages import read_contexts, text_of
+from evalake.parsing.secrets import redact
+from evalake.parsing.templates import as_text, lookup, placeholders, require_known
+from evalake.parsing.tool_calls import excerpt
+from evalake.recorder import TEST_HEADER
+from evalake.records import Case
+from evalake.targets import credentials, formats, streams
+from evalake.targets.answers import Answer, checked, read_usage
+from evalake.targets.block import BLOCK, read_block
+from evalake.targets.conversation import Conversation, LiveVariant
+from evalake.targets.paths import MISSING, at_path, likely_reply_paths, steps
+from evalake.targets.script import Script
+from evalake.targets.spec import EndpointSpec, TargetContext, VariantSpec
+
+if TYPE_CHECKING:
+    from evalake.models.session import Address
+
+_OPENAI_MESSAGE = "choices.0.message"
+
+
+class EndpointVariant(LiveVariant):
+    def __init__(self, name: str, spec: VariantSpec, context: TargetContext) -> None:
+        given = spec.endpoint
+        assert given is not None
+        endpoint = EndpointSpec(url=given) if isinstance(given, str) else given
+        self._endpoint = endpoint = replace(endpoint, body=formats.parse_template(endpoint.body))
+        self._format = endpoint.format or ("default" if endpoint.body is None else "custom")
+        names = placeholders(endpoint.body)
+        self._case_names = sorted(n for n in names if n.partition(".")[0] not in formats.BODY_NAMES)
+        self._sends_message = not {"message", "messages"}.isdisjoint(names) or not names
+        if self._format == "custom" and not (self._case_names or names & {"message", "messages"}):
+            raise SettingError(
+                'the custom format needs a body that holds the message, such as {q: "{{message}}"}',
+                ("endpoint", "body"),
+            )
+        super().__init__(name, replace(spec, endpoint=endpoint), context, self._case_names)
+
+    @cached_property
+    def deployment(self) -> str:
+        url = urlsplit(self._public["endpoint"]["url"].strip())
+        return url._replace(netloc=url.netloc.lower(), path=url.path.rstrip("/")).geturl()
+
+    @cached_property
+    def _sent(self) -> credentials.Settings:
+        return credentials.sent(self.settings, self.context.variables)
+
+    @cached_property
+    def _address(self) -> "Address":
+        from evalake.models.session import Address
+
+        endpoint = self._sent["endpoint"]
+        headers = {}
+        if key := endpoint.get("api_key", "").strip():
+            headers["authorization"] = key if key.startswith("Bearer ") else f"Bearer {key}"
+        headers |= {name.lower(): value for name, value in endpoint.get("headers", {}).items()}
+        try:
+            return Address(endpoint["url"].strip(), headers)
+        except InputError as error:
+            raise SettingError(str(error), ("endpoint",)) from None
+
+    async def _reply(self, talk: Conversation) -> None:
+        if self._format == "custom":
+            body = formats.custom_body(talk, self._sent, self.templates.fields(talk.case))
+        elif self._format == "openai":
+            body = formats.openai_body(talk, self._sent)
+        else:
+            body = formats.default_body(talk, self._sent)
+        headers = {
+            TEST_HEADER: f"evalake-{talk.trace_id}",
+            "traceparent": f"00-{talk.trace_id}-{os.urandom(8).hex()}-01",
+        }
+        reply = await talk.session.post(self._address, json.dumps(body).encode(), headers)
+        # Masked before anything is cut, or half of a secret would survive.
+        talk.raw = text = redact(reply.body.decode("utf-8-sig", "replace"))
+        if "event-stream" in reply.headers.get("content-type", "") or text.startswith("data: {"):
+            talk.raw = streams.assemble(text)
+        else:
+            with suppress(ValueError, RecursionError):
+                talk.raw = json.loads(text)
+        answer = self._read(talk, reply.latency_ms)
+        answer.add_to(talk, reply.latency_ms, sandbox=self.settings.get("sandbox", False))
+        if answer.reply is None:
+            raise CallError(self._no_reply(talk.raw))
+
+    @cached_property
+    def _paths(self) -> tuple[str, str]:
+        """Of the reply and of the tool calls."""
+        endpoint, is_openai = self._endpoint, self._format == "openai"
+        return (
+            endpoint.reply_path or (f"{_OPENAI_MESSAGE}.content" if is_openai else "reply"),
+            endpoint.tool_calls_path or f"{_OPENAI_MESSAGE}.tool_calls" * is_openai or "tool_calls",
+        )
+
+    def _read(self, talk: Conversation, latency_ms: float) -> Answer:
+        raw, answer = talk.raw, Answer()
+        read = {BLOCK, "usage", "model"}
+
+        def take(path: str) -> Any:
+            if (value := at_path(raw, path)) is not MISSING:
+                read.update(steps(path)[:1] or (raw if isinstance(raw, dict) else ()))
+            return value
+
+        reply, calls = map(take, self._paths)
+        if calls is not MISSING:
+            answer.read_tool_calls(calls)
+        if self._format == "openai":
+            answer.finish_reason = checked(take("choices.0.finish_reason"), str)
+            if reply is None or reply is MISSING:
+                refusal = checked(take(f"{_OPENAI_MESSAGE}.refusal"), str)
+                reply = refusal or ("" if answer.tool_calls else None)
+            # Given tools, a chat service lists its calls. Otherwise it may run its own unseen.
+            if calls is MISSING and self.spec.tools:
+                answer.tool_calls = []
+        if reply is not MISSING and reply is not None:
+            answer.reply = text_of(reply) if self._format == "openai" else as_text(reply)
+        if path := self._endpoint.contexts_path:
+            if (contexts := take(path)) is MISSING:
+                answer.notes.append(f'The reply has nothing at the contexts_path "{path}".')
+            answer.contexts = read_contexts(None if contexts is MISSING else contexts)
+
+        fields = raw if isinstance(raw, dict) else {}
+        model = checked(fields.get("model"), str) or self._sent.get("model")
+        answer.calls = [read_usage(fields.get("usage"), model, self.spec.price)]
+        answer.calls[0].latency_ms = latency_ms
+        if fields.get(BLOCK) is not None:
+            read_block(fields[BLOCK], answer, self.spec.price)
+        talk.unread = tuple(key for key in fields if key not in read)
+        return answer
+
+    def _no_reply(self, raw: Any) -> str:
+        missing = f'the endpoint\'s answer has no reply at "{self._paths[0]}": {excerpt(raw)}.'
+        if (isinstance(raw, dict) and raw.get("error")) or not (paths := likely_reply_paths(raw)):
+            return missing
+        return f'{missing} If the reply is at "{paths[0]}", set that as the endpoint\'s reply_path.'
+
+    def _script(self, case: Case) -> Script:
+        return self.templates.script(case, None if self._sends_message else self._also_asked(case))
+
+    def _also_asked(self, case: Case) -> Any:
+        if not self._case_names:
+            return None
+        fields = self.templates.fields(case)
+        return {name: lookup(fields, name) for name in self._case_names}
+
+    def _check_target(self, known: Collection[str], calls: bool) -> None:
+        try:
+            require_known(self._case_names, [*known, *formats.BODY_NAMES])
+        except SettingError as error:
+            raise error.under("endpoint", "body") from None
+        if calls:
+            self._check_credentials()
+            self._address  # noqa: B018 (refuses a bad URL or header, or a variable that is not set)
+
+    def _check_script(self, case: Case, script: Script) -> None:
+        if script.opening[-1].role != "user":
+            raise InputError("an input that is a chat must end with the user's message")
+        if self._format == "custom":
+            self._also_asked(case)
+            formats.check_carries(self._endpoint.body, script)

@@ -1,0 +1,196 @@
+"""A Python function as the target."""
+
+import asyncio
+import inspect
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from copy import deepcopy
+from functools import cached_property, partial
+from time import perf_counter
+from typing import Any
+
+from evalake import recorder
+from evalake.errors import CallError, SettingError, suggest
+from evalake.parsing.functions import describe_error, load_function, source_hash
+from evalake.parsing.messages import read_contexts
+from evalake.parsing.tool_calls import as_plain, as_text, first
+from evalake.records import Case
+from evalake.targets import credentials
+from evalake.targets.answers import Answer, checked, read_usage
+from evalake.targets.block import BLOCK, read_block
+from evalake.targets.conversation import Conversation, LiveVariant
+from evalake.targets.sources import may_take_case, records_tools
+from evalake.targets.threads import in_thread
+
+_REPLY_KEYS = ("reply", "output")
+_KEYS = frozenset((*_REPLY_KEYS, "tool_calls", "contexts", "usage", "model", "error", BLOCK))
+_OFFERED: dict[str, Callable[[Conversation, credentials.Settings], Any]] = {
+    "history": lambda talk, _: talk.history,
+    "system_prompt": lambda talk, _: talk.system_prompt or None,
+    "model": lambda _, settings: settings.get("model"),
+    "version": lambda _, settings: settings.get("version"),
+    "params": lambda _, settings: deepcopy(settings.get("params", {})),
+    "case": lambda talk, _: deepcopy(talk.case.fields),
+}
+
+
+class PythonVariant(LiveVariant):
+    @cached_property
+    def deployment(self) -> str:
+        where, colon, function = self._reference.rpartition(":")
+        return f"{os.path.normpath(where.strip())}{colon}{function.strip()}"
+
+    @property
+    def _reference(self) -> str:
+        return str(self._public["python"])
+
+    @cached_property
+    def _source_hash(self) -> str:
+        try:
+            return source_hash(self._reference, self.context.base_dir)
+        except SettingError as error:
+            raise error.under("python") from None
+
+    @cached_property
+    def _sent(self) -> credentials.Settings:
+        return credentials.sent(self.settings, self.context.variables)
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        recorder.instrument()  # first, since the user's module may import a function by name
+        try:
+            return load_function(self._reference, self.context.base_dir)
+        except SettingError as error:
+            raise error.under("python") from None
+
+    @cached_property
+    def _parameters(self) -> dict[str, bool]:
+        """Those that the function names after the message, and whether each has a default."""
+        signature = inspect.signature(self._function)
+        named = list(signature.parameters.values())[1:]
+        wanted = {p.name: p.default is not p.empty for p in named if p.name in _OFFERED}
+        try:
+            signature.bind("", **wanted)
+        except TypeError as error:
+            unknown = [p.name for p in named if p.name not in wanted and p.default is p.empty]
+            hint = suggest(unknown[0], _OFFERED) if unknown else ""
+            raise SettingError(
+                f"cannot call {self._reference}: {error}. It is given the message, and any of "
+                f"{', '.join(_OFFERED)} that it names. {hint if 'mean' in hint else ''}".strip(),
+                ("python",),
+            ) from None
+        return wanted
+
+    @cached_property
+    def _may_take_case(self) -> bool:
+        return may_take_case(self._reference, self.context.base_dir)
+
+    @cached_property
+    def _records_tools(self) -> bool:
+        return records_tools(self._reference, self.context.base_dir)
+
+    async def _reply(self, talk: Conversation) -> None:
+        structure = None if talk.replies else talk.script.structure
+        named = {
+            name: value
+            for name, has_default in self._parameters.items()
+            if (value := _OFFERED[name](talk, self._sent)) is not None or not has_default
+        }
+        message = talk.message if structure is None else deepcopy(structure)
+        if talk.replies and self._parameters.keys().isdisjoint(("history", "case")):
+            talk.note('The function takes no "history", so it saw each message by itself.')
+        talk.session.check_budget()
+        with recorder.capture(force=True) as run:
+            started = perf_counter()
+            result, problem = await self._call(
+                partial(self._function, message, **named), talk.session.limits.timeout_s
+            )
+            latency_ms = (perf_counter() - started) * 1000
+        answer = Answer()
+        try:
+            if problem is None:
+                problem = self._read(result, talk, answer)
+        finally:
+            # Even a crashed trial may have run a write tool, and paid for calls.
+            self._add_recording(run, answer)
+            answer.add_to(talk, latency_ms, sandbox=self.spec.sandbox)
+        if problem is not None:
+            raise CallError(f"{self._reference} {problem}")
+
+    async def _call(self, call: Callable[[], Any], timeout_s: float) -> tuple[Any, str | None]:
+        """What the function returned, or else what went wrong."""
+        deadline = asyncio.timeout(timeout_s)
+        error: BaseException | None = None
+        try:
+            async with deadline:
+                if inspect.iscoroutinefunction(self._function):
+                    result = call()
+                else:
+                    result, error = await in_thread(lambda: _joined(call()))
+                if inspect.isawaitable(result):
+                    result = await result
+                if isinstance(result, AsyncIterator):
+                    result = "".join([piece async for piece in result])
+        except (Exception, SystemExit, asyncio.CancelledError) as raised:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            result, error = None, raised
+        if deadline.expired():
+            return None, f"gave no answer within {timeout_s:g} seconds"
+        return result, None if error is None else f"raised {describe_error(error)}"
+
+    def _read(self, result: Any, talk: Conversation, answer: Answer) -> str | None:
+        if type(result) is not str:
+            result = as_plain(result)
+            if not isinstance(result, str | int | float | list | dict):
+                kind = "nothing" if result is None else f"a {type(result).__name__}"
+                return f'returned {kind}. Return the reply as text, or as {{"reply": ...}}.'
+            result = json.loads(json.dumps(result, default=_plain, skipkeys=True))
+        talk.raw = result
+        if not isinstance(result, dict) or result.keys().isdisjoint(_KEYS - {"model"}):
+            answer.reply = as_text(result)
+            return None
+        talk.unread = tuple(key for key in result if key not in _KEYS)
+        if "tool_calls" in result:
+            answer.read_tool_calls(result["tool_calls"])
+        if result.get("contexts") is not None:
+            answer.contexts = read_contexts(result["contexts"])
+        if result.get("usage") is not None:
+            model = checked(result.get("model"), str) or self._sent.get("model")
+            answer.calls = [read_usage(result["usage"], model, self.spec.price)]
+        if result.get(BLOCK) is not None:
+            read_block(result[BLOCK], answer, self.spec.price)
+        if result.get("error"):
+            return f"reported an error: {as_text(result['error'])}"
+        if (reply := first(result, _REPLY_KEYS)) is None:
+            return 'returned no "reply"'
+        answer.reply = as_text(reply)
+        return None
+
+    def _add_recording(self, run: recorder.Run, answer: Answer) -> None:
+        if run.tool_calls or run.turns or run.context:
+            block = run.block() or {}
+            if not run.tool_calls:
+                del block["tool_calls"]
+            read_block(block, answer, self.spec.price)
+        # That no call was recorded means something only if calls would have been.
+        if answer.tool_calls is None and self._records_tools:
+            answer.tool_calls = []
+
+    def _also_asked(self, case: Case) -> Any:
+        return case.fields if self._may_take_case else None
+
+    def _check_target(self, known: Collection[str], calls: bool) -> None:
+        if calls:
+            self._check_credentials()
+            self._sent, self._parameters  # noqa: B018 (each refuses what is wrong with it)
+
+
+def _joined(result: Any) -> Any:
+    """A function may yield its reply piece by piece."""
+    return "".join(result) if isinstance(result, Iterator) else result
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if (plain := as_plain(value)) is value else plain

@@ -1,0 +1,163 @@
+"""Answers that were made elsewhere: in a file of their own, or in the dataset itself."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from evalake.datasets import DatasetSpec, Row, read_rows
+from evalake.datasets.fields import SHAPES, scalar_text
+from evalake.errors import InputError, SettingError, suggest
+from evalake.parsing.messages import case_transcript, read_contexts
+from evalake.parsing.templates import as_text
+from evalake.parsing.yaml import fold
+from evalake.records import Case, Transcript, content_hash
+from evalake.targets.base import Estimate, Variant, storable
+
+if TYPE_CHECKING:
+    from evalake.models.session import Session
+
+Fields = dict[str, Any]
+
+_ANSWERS = ("output", "messages", "trace", "error")
+_OWN_FIELDS = ("output", "messages", "trace", "metrics", "tool_calls")
+_FIELDS = {fold(name): name for name in (*_OWN_FIELDS, "contexts", "error")}
+
+
+class OwnAnswers(Variant):
+    """Grades the `messages` or `output` that each case holds."""
+
+    rerunnable = False
+
+    def trial_count(self, case: Case, wanted: int) -> int:
+        return 1
+
+    def estimate(self, case: Case) -> Estimate:
+        return Estimate(0, 0.0)
+
+    def request_hash(self, case: Case) -> str:
+        return content_hash([self._asked(case), [case.fields.get(name) for name in _OWN_FIELDS]])
+
+    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+        return storable(self._transcript(case, case))
+
+    def _asked(self, case: Case) -> list[str | None]:
+        return [case.input_hash, self.context.tool_error_pattern]
+
+    def _transcript(self, case: Case, recording: Case) -> Transcript:
+        transcript = case_transcript(recording, tool_error_pattern=self.context.tool_error_pattern)
+        if transcript.error is None and not recording.get("messages"):
+            # A judge needs the question. An answer can still be checked where there is none.
+            try:
+                opening = self.templates.script(case).opening
+            except InputError:
+                return transcript
+            transcript.messages = opening + [m for m in transcript.messages if m.role != "user"]
+        return transcript
+
+    def _check_target(self, known: Collection[str], calls: bool) -> None:
+        if not {"output", "messages", "trace", "input"} & set(known):
+            raise SettingError(
+                "there is nothing to grade: no model, endpoint, python or recorded is named, "
+                'and the cases have no "messages" or "output" of their own'
+            )
+
+    def _check_case(self, case: Case, calls: bool) -> None:
+        """A case with no answer is errored, and the others are still graded."""
+
+
+class RecordedAnswers(OwnAnswers):
+    """Rows of `{id, output | messages}`. The repeats of an id are its trials."""
+
+    def trial_count(self, case: Case, wanted: int) -> int:
+        return len(self._answers.get(case.id, ())) or 1
+
+    def request_hash(self, case: Case) -> str:
+        return content_hash(self._asked(case))
+
+    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+        answers = self._answers.get(case.id, ())
+        if trial >= len(answers):
+            which = "further answer" if answers else "answer"
+            return Transcript(error=f'{self._title} has no {which} with the id "{case.id}"')
+        fields = answers[trial]
+        transcript = self._transcript(case, Case(id=case.id, fields=fields))
+        if fields.get("error"):
+            transcript.error = as_text(fields["error"])
+        elif transcript.error is not None:
+            transcript.error = f"{self._title}: {transcript.error}"
+        if "contexts" in fields:
+            transcript.contexts = read_contexts(fields["contexts"])
+        return storable(transcript)
+
+    def _check_target(self, known: Collection[str], calls: bool) -> None:
+        """The answers are read, and so checked, for the snapshot."""
+
+    @cached_property
+    def _source(self) -> DatasetSpec:
+        return DatasetSpec.of(self.spec.recorded)
+
+    @property
+    def _title(self) -> str:
+        return self._source.path or "the recording"
+
+    @cached_property
+    def _source_hash(self) -> str:
+        # One id at a time, so that a large recording is never encoded whole.
+        return content_hash({key: content_hash(rows) for key, rows in self._answers.items()})
+
+    @cached_property
+    def _answers(self) -> dict[str, list[Fields]]:
+        source, context = self._source, self.context
+        id_field = source.id_field or "id"
+        names = _FIELDS | {fold(id_field): "id"}
+        columns: dict[str, str | None] = {}
+        answers: dict[str, list[Fields]] = {}
+        try:
+            for row in read_rows(source, context.base_dir, context.variables):
+                if not columns.keys() >= row.fields.keys():
+                    columns |= {key: names.get(fold(key)) for key in row.fields}
+                fields = _read_row(row, columns)
+                if case_id := fields.pop("id", ""):
+                    answers.setdefault(case_id, []).append(fields)
+                elif any(value not in (None, "") for value in row.fields.values()):
+                    hint = "" if "id" in columns.values() else suggest(id_field, row.fields)
+                    hint = hint and f" Name its column with id_field. {hint}"
+                    raise InputError(f'{row.place}: this answer has no "{id_field}".{hint}')
+            if set(_ANSWERS).isdisjoint(columns.values()):
+                found = f"Its columns are {', '.join(columns)}." if columns else "It is empty."
+                raise InputError(f'{self._title} has no "output" or "messages". {found}')
+        except InputError as error:
+            raise SettingError(str(error), ("recorded",)) from None
+        return answers
+
+
+class LostAnswers(OwnAnswers):
+    """A stored variant whose recording has changed since. Only its stored trials speak for it."""
+
+    def request_hash(self, case: Case) -> str:
+        return content_hash(self._asked(case))
+
+    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+        return Transcript(error="this variant's recording has changed since it was stored")
+
+    def _check_target(self, known: Collection[str], calls: bool) -> None:
+        """Nothing is read or called."""
+
+
+def _read_row(row: Row, columns: dict[str, str | None]) -> Fields:
+    fields = {}
+    for key, value in row.fields.items():
+        name = columns[key]
+        if name is None or value is None or (value == "" and name != "output"):
+            continue
+        try:
+            if name == "id":
+                value = scalar_text(value).strip()
+            elif name in SHAPES:
+                value = SHAPES[name](value)
+            if name == "contexts":
+                read_contexts(value)
+        except ValueError as error:
+            raise InputError(f'{row.place}, column "{key}": {error}') from None
+        fields[name] = value
+    return fields
