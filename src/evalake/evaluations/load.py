@@ -21,7 +21,7 @@ from evalake.models.model import Model
 from evalake.models.spec import Limits, ModelSpec
 from evalake.parsing.files import read_text
 from evalake.parsing.settings import build
-from evalake.parsing.yaml import load_yaml
+from evalake.parsing.yaml import fold, load_yaml
 from evalake.records import Case
 from evalake.targets.spec import TargetContext, VariantSpec
 from evalake.targets.variant import Variant, build_variant
@@ -98,7 +98,12 @@ def read_spec(source: Source) -> EvaluationSpec:
         with source.placing("judge"):
             settings["judge"] = read_judge(settings["judge"])
     with source.placing():
-        return build(EvaluationSpec, settings)
+        spec = build(EvaluationSpec, settings)
+    # From the setting as loaded, so that an inline cell such as 1.50 stays as typed.
+    dataset = next((value for key, value in settings.items() if fold(key) == "dataset"), None)
+    return (
+        replace(spec, dataset=DatasetSpec.of(dataset)) if isinstance(dataset, dict | list) else spec
+    )
 
 
 def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
@@ -132,19 +137,17 @@ def _with_defaults(variant: VariantSpec, spec: EvaluationSpec) -> VariantSpec:
 
 def _cases(spec: EvaluationSpec, context: TargetContext, input_names: list[str]) -> list[Case]:
     dataset = spec.dataset
-    if isinstance(dataset, str):
-        is_url = dataset.lower().startswith(("http://", "https://"))
-        dataset = DatasetSpec(url=dataset) if is_url else DatasetSpec(path=dataset)
-    elif isinstance(dataset, list):
-        dataset = DatasetSpec(records=dataset)
-    elif dataset is None:
+    if dataset is None:
         if not (fields := testpion.own_fields(spec)):
             raise SettingError("missing. Name a file of cases, such as `dataset: cases.csv`.")
         dataset = DatasetSpec(records=[{"id": "1", **fields}])
     if spec.type == "rag":
         input_names = [*input_names, "question", "query", "contexts"]
     cases = load_cases(
-        dataset, context.base_dir, input_names=input_names, variables=context.variables
+        DatasetSpec.of(dataset),
+        context.base_dir,
+        input_names=input_names,
+        variables=context.variables,
     )
     if spec.type == "rag":
         cases = [testpion.rag_case(case) for case in cases]
