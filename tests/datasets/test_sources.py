@@ -9,7 +9,7 @@ import pytest
 
 from evalake.datasets import DatasetSpec, load_cases, read_rows, source
 from evalake.errors import InputError, SettingError
-from evalake.parsing.yaml import load_yaml
+from evalake.evaluations.load import load_evaluation
 from tests.support.service import Response, Service
 
 RECORDS = [{"id": "a", "input": "Hi"}, {"id": "b", "input": "Bye"}]
@@ -72,9 +72,9 @@ def test_what_python_writes_for_a_gap_or_a_cut_emoji_loads(load):
 
 def test_yaml_values_stay_as_typed(load, tmp_path):
     text = "- {input: no, expected: 1.50, zip: 007, when: 2026-03-01}"
-    inline = DatasetSpec.of(load_yaml(f"records:\n{text}", "eval.yaml"))
+    (tmp_path / "eval.yaml").write_text(f"prompt: Hi\nmodel: openai/x\ndataset:\n{text}")
 
-    for (case,) in (load("a.yaml", text), load_cases(inline, tmp_path)):
+    for (case,) in (load("a.yaml", text), load_evaluation(tmp_path / "eval.yaml").cases):
         assert list(case.fields.values())[:4] == ["no", "1.50", "007", "2026-03-01"]
 
 
