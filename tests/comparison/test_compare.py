@@ -31,7 +31,8 @@ def test_regressions_fail_the_comparison_and_come_worst_first(capsys):
     code, report = compared(capsys)
 
     assert (code, report["passed"], report["outcome"]) == (1, False, "failed")
-    assert report["counts"] == dict(regressed=3, improved=1, same=1, missing=1, new=1, errored=0)
+    once = dict.fromkeys(["improved", "same", "missing", "new"], 1)
+    assert report["counts"] == {"regressed": 3, "errored": 0, **once}
     assert [each["case_id"] for each in report["regressions"]] == ["lost", "drop", "slip"]
     assert report["regressions"][0]["reason"] == "similarity: scored 0.45"
     assert (report["paired_cases"], report["delta"], report["p_value"]) == (5, 0, 1)

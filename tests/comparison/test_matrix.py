@@ -164,3 +164,7 @@ def test_the_terminal_shows_signs_and_the_next_page(runs, capsys):
     shown = capsys.readouterr().out
     for expected in ("✗ 0.00 ▼ -1.00", "4 of 5 scored", "--offset 2", "edge", "Plain rule"):
         assert expected in shown
+
+
+def test_a_run_against_itself_says_that_nothing_is_compared(runs):
+    assert "nothing is compared" in matrix("last", baseline="last").warnings[0]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from evalake.comparison.changes import plan_comparison
+from evalake.comparison.changes import ENGINE, plan_comparison
 from evalake.comparison.columns import Column
 from evalake.records import Run
 from evalake.storage.files import collect
@@ -37,7 +37,7 @@ def read_cells(store: Store, columns: Sequence[Column], threshold: float) -> pl.
             change=pl.col("change") if column.baseline else pl.lit(None, pl.String),
         )
 
-    return pl.concat(map(plan, columns)).collect()
+    return pl.concat(map(plan, columns)).collect(engine=ENGINE)
 
 
 def with_reasons(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -> pl.DataFrame:
@@ -80,6 +80,7 @@ def with_reasons(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -
 
 
 def _results(store: Store, run: Run) -> pl.DataFrame:
-    cases = store.scan("cases", run).select("case_id", "title", "content_hash")
-    joined = store.scan("results", run).join(cases, on="case_id", how="left", maintain_order="left")
-    return collect(joined, store.folder(run.run_id))
+    folder = store.folder(run.run_id)
+    cases = collect(store.scan("cases", run).select("case_id", "title", "content_hash"), folder)
+    results = collect(store.scan("results", run), folder).rechunk()
+    return results.join(cases, on="case_id", how="left", maintain_order="left")

@@ -1,7 +1,7 @@
 """The one comparison rule: what became of each case between a baseline and a candidate."""
 
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import Any, Final, Literal, get_args
 
 import msgspec
 import polars as pl
@@ -16,6 +16,8 @@ Detail = Literal["lost_pass", "got_worse", "score_drop", "fixed", "score_gain", 
 CHANGES: tuple[Change, ...] = get_args(Change)
 DEFAULT_THRESHOLD = 0.05
 SCORED = (*PASSING, "fail")
+# Results are small, and on them the default engine takes up to three times as long.
+ENGINE: Final = "in-memory"
 
 _CHANGE_OF: dict[Detail, Change] = {
     "lost_pass": "regressed",
@@ -42,7 +44,7 @@ def compare_results(
     - `new_failures`: graders that failed on the candidate only;
     - `unchecked_graders`: graders that scored the baseline and could not score the candidate.
     """
-    return plan_comparison(baseline.lazy(), candidate.lazy(), threshold).collect()
+    return plan_comparison(baseline.lazy(), candidate.lazy(), threshold).collect(engine=ENGINE)
 
 
 def plan_comparison(
@@ -140,7 +142,7 @@ def changed_graders(baseline: VariantSummary, candidate: VariantSummary) -> list
 def results_frame(results: Iterable[Result], content_hashes: dict[str, str]) -> pl.DataFrame:
     """Results held in memory, as `compare_results` takes them. Hashes are keyed by case id."""
     texts = pl.List(pl.String)
-    schema = {
+    schema: dict[str, Any] = {
         **dict.fromkeys(("variant", "case_id", "label"), pl.String),
         **dict.fromkeys(("score", "lowest_score", "latency_ms", "tokens", "cost_usd"), pl.Float64),
         **dict.fromkeys(("trials", "passed_trials", "failed_trials", "errored_trials"), pl.Int64),

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from evalake.comparison.changes import CHANGES, SCORED, Change, changed_graders
+from evalake.comparison.changes import CHANGES, ENGINE, SCORED, Change, changed_graders
 from evalake.comparison.columns import Column
 from evalake.records import PASSING
 from evalake.stats import paired_difference
@@ -118,7 +118,7 @@ def by_tag(cells: pl.DataFrame, *keys: str) -> pl.DataFrame:
             *((pl.col("change") == name).sum().alias(name) for name in ("regressed", "improved")),
         )
         .sort("tag", maintain_order=True)
-        .collect()
+        .collect(engine=ENGINE)
     )
 
 
@@ -127,6 +127,11 @@ def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[
     pairs = [(column, column.baseline) for column in columns if column.baseline]
     graders = {name: None for c, b in pairs for name in changed_graders(b.summary, c.summary)}
     warnings = []
+    if all(column.is_baseline for column in columns):
+        warnings.append(
+            "Every column is the baseline itself, so nothing is compared."
+            " Name another run, or one column as RUN:VARIANT."
+        )
     if graders or any(c.run.graders_hash != b.run.graders_hash for c, b in pairs):
         named = f" ({', '.join(list(graders)[:10])})" if graders else ""
         warnings.append(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import polars as pl
 from msgspec import Struct
 
+from evalake.comparison.changes import ENGINE
 from evalake.errors import InputError, suggest
 
 _label, _change = pl.col("label"), pl.col("change")
@@ -101,7 +102,7 @@ def arrange(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> pl.DataFram
     rows = rows.join(flags, on="case_id").sort(_NATURAL, "case_id").with_row_index("rank")
     sort = SORTS[view.sort]
     if sort is None:
-        return (rows.reverse() if view.descending else rows).collect()
+        return (rows.reverse() if view.descending else rows).collect(engine=ENGINE)
     counted = cells.lazy()
     if view.column is not None:
         counted = counted.filter(pl.col("column") == pl.lit(view.column))
@@ -110,5 +111,5 @@ def arrange(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> pl.DataFram
         rows.join(counted.group_by("case_id").agg(key=sort.key), on="case_id", how="left")
         .sort("key", "rank", descending=[descending, False], nulls_last=True)
         .drop("key")
-        .collect()
+        .collect(engine=ENGINE)
     )
