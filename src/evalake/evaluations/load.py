@@ -106,15 +106,21 @@ def read_spec(source: Source) -> EvaluationSpec:
     )
 
 
-def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
+def variant_specs(spec: EvaluationSpec) -> dict[str, VariantSpec]:
+    """Each variant's settings, with the file's own `prompt` and `system` folded in."""
     written = testpion.model_variants(spec) or {
         name: VariantSpec(model=variant) if isinstance(variant, str) else variant
         for name, variant in spec.variants.items()
     }
+    written = written or {DATASET_VARIANT: VariantSpec()}
+    return {name: _with_defaults(variant, spec) for name, variant in written.items()}
+
+
+def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
     variants = {}
-    for name, variant in (written or {DATASET_VARIANT: VariantSpec()}).items():
+    for name, variant in variant_specs(spec).items():
         with source.placing(*variant_place(spec, name)):
-            variants[name] = build_variant(name, _with_defaults(variant, spec), context)
+            variants[name] = build_variant(name, variant, context)
     if spec.production is not None and spec.production not in variants:
         hint = suggest(spec.production, variants)
         raise SettingError(f'unknown variant "{spec.production}". {hint}', ("production",))
