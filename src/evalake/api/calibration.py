@@ -107,7 +107,9 @@ def calibrate(
     if grader is not None:
         names = [each.grader for each in graders]
         if grader not in names:
-            raise NotFoundError(f'No labelled case has a grader "{grader}". {suggest(grader, names)}')
+            raise NotFoundError(
+                f'No labelled case has a grader "{grader}". {suggest(grader, names)}'
+            )
         graders = [graders[names.index(grader)]]
     matched = {key for key, _ in results}
     return Calibration(

@@ -11,7 +11,6 @@ from evalake.records import Label, Status, majority_label
 from evalake.records.reviews import Rating
 from evalake.stats import wilson_interval
 
-
 _LABELS: dict[Status, Label] = {
     "passed": "pass",
     "failed": "fail",
@@ -164,4 +163,6 @@ def _best_threshold(findings: Sequence[Labelled], actual: Confusion) -> Threshol
 def _between(fails: float, passes: float) -> float:
     """A short number, near the middle, that only the higher score reaches."""
     middle = (fails + passes) / 2
-    return next((t for digits in range(2, 7) if fails < (t := round(middle, digits)) <= passes), passes)
+    return next(
+        (t for digits in range(2, 7) if fails < (t := round(middle, digits)) <= passes), passes
+    )

@@ -70,7 +70,9 @@ class Similarity(TextGrader, frozen=True, kw_only=True):
         )
         model = panel.model(spec)
         # Credentials and prices change no score, so they stay out of the grader's hash.
-        bound = replace(self, provider=None, model=model.name, api_key=None, headers=None, price=None)
+        bound = replace(
+            self, provider=None, model=model.name, api_key=None, headers=None, price=None
+        )
         bound.__dict__["embedder"] = model
         return bound
 
@@ -144,7 +146,9 @@ class Similarity(TextGrader, frozen=True, kw_only=True):
     def _scored(self, similarity: float) -> Grade:
         mark = _PASS_MARKS[self.method] if self.threshold is None else self.threshold
         score = round(min(max(similarity, 0.0), 1.0), 3)
-        return Grade.of(score >= mark, f"{self.method} similarity {score:g}, {mark:g} wanted", score)
+        return Grade.of(
+            score >= mark, f"{self.method} similarity {score:g}, {mark:g} wanted", score
+        )
 
 
 def _cosine(first: list[float], second: list[float]) -> float:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from evalake.records.reviews import Review
 
 RunName = Annotated[
-    str, typer.Argument(metavar="[RUN]", help="An id, last, an evaluation or a baseline [:VARIANT].")
+    str,
+    typer.Argument(metavar="[RUN]", help="An id, last, an evaluation or a baseline [:VARIANT]."),
 ]
 Limit = Annotated[int, typer.Option(min=0, help="The most rows to print.")]
 
@@ -89,7 +90,9 @@ def _print_reviews(reviews: "Sequence[Review]") -> None:
     styles = {"good": "green", "bad": "red", None: ""}
     rows = []
     for each in reviews:
-        note = f"{each.note} ({each.note_by})" if each.note and each.note_by != each.by else each.note
+        note = (
+            f"{each.note} ({each.note_by})" if each.note and each.note_by != each.by else each.note
+        )
         rows.append((each.case_id, each.variant, (each.rating, styles[each.rating]), each.by, note))
     table(("case", "variant", "rating", "by", "note"), rows)
 
@@ -116,7 +119,9 @@ def _print_calibration(found: "Calibration", limit: int) -> None:
     from evalake.reports.text import plural, rate, score
 
     by_agents = f" ({found.agent_labels} by an agent)" if found.agent_labels else ""
-    say(f"{found.run_id} against {plural(found.labels, 'label')} from {found.labels_from}{by_agents}")
+    say(
+        f"{found.run_id} against {plural(found.labels, 'label')} from {found.labels_from}{by_agents}"
+    )
     if found.unmatched:
         left_out = plural(len(found.unmatched), "label")
         say(f'Left out {left_out} with no case in this run, such as "{found.unmatched[0]}".')
@@ -160,7 +165,15 @@ def _print_grader(grader: "GraderCalibration", limit: int) -> None:
         table(
             ("disagrees on", "variant", "label", "grade", "score", "reason", "note"),
             [
-                (d.case_id, d.variant, d.label, d.status, score(d.score), cut(d.reason, 120), d.note)
+                (
+                    d.case_id,
+                    d.variant,
+                    d.label,
+                    d.status,
+                    score(d.score),
+                    cut(d.reason, 120),
+                    d.note,
+                )
                 for d in shown
             ],
             right=["score"],

@@ -22,11 +22,12 @@ from evalake.records import Case, Grade, Transcript
 MAX_SPANS, MAX_EVENTS, MAX_CONTENT = 80, 120, 3_000
 
 
-class _RubricBase(Grader, frozen=True, kw_only=True):
+class _RubricBase(Grader, frozen=True):
     source = "judge"
     task: ClassVar[str]
     pass_mark: ClassVar[float] = 0.7
 
+    name: str | None = None
     judge: Any = None
     model: str | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
@@ -35,6 +36,8 @@ class _RubricBase(Grader, frozen=True, kw_only=True):
     completion_fn: Any = None
 
     def __post_init__(self) -> None:
+        if self.name is None:
+            msgspec.structs.force_setattr(self, "name", self.type.replace("-", "_"))
         if self.threshold is not None and self.scoring is None and not 0 <= self.threshold <= 1:
             raise ValueError("threshold must be from 0 to 1. For another scale, set scoring")
 
@@ -91,7 +94,7 @@ class _RubricBase(Grader, frozen=True, kw_only=True):
         return await hear(self.judge, services, decide)
 
 
-class RubricJudge(_RubricBase, frozen=True):
+class RubricJudge(_RubricBase, frozen=True, kw_only=True):
     """A model scores the answer against `rubric`, else the case's `expected.rubric` or `goal`.
 
     Passes from `threshold` (0.5), or by `scoring`. Skipped when there is no rubric or goal.
@@ -104,7 +107,6 @@ class RubricJudge(_RubricBase, frozen=True):
         "the way, meets the rubric. Do not reward length or confidence."
     )
 
-    name: str | None = "rubric_judge"
     rubric: str | None = None
 
     def criteria(self, case: Case) -> str:
@@ -117,7 +119,7 @@ class RubricJudge(_RubricBase, frozen=True):
         return _with_documents(case, transcript)
 
 
-class FaithfulnessJudge(_RubricBase, frozen=True):
+class FaithfulnessJudge(_RubricBase, frozen=True, kw_only=True):
     """A model scores how far the contexts and tool results support the answer.
 
     Passes from `threshold` (0.7), or by `scoring`. Skipped when there are no contexts or tool
@@ -131,8 +133,6 @@ class FaithfulnessJudge(_RubricBase, frozen=True):
         "your own: a claim that they contradict or do not mention lowers the score."
     )
 
-    name: str | None = "faithfulness_judge"
-
     def material(self, case: Case, transcript: Transcript) -> str | Grade:
         has_results = any(m.role == "tool" for m in transcript.messages) or any(
             call.result is not None or call.error for call in transcript.tool_calls or ()
@@ -144,7 +144,7 @@ class FaithfulnessJudge(_RubricBase, frozen=True):
         return _with_documents(case, transcript)
 
 
-class _TraceJudge(_RubricBase, frozen=True):
+class _TraceJudge(_RubricBase, frozen=True, kw_only=True):
     def material(self, case: Case, transcript: Transcript) -> str | Grade:
         trace = read_trace(case, transcript)
         if trace is None:
@@ -171,8 +171,6 @@ class HallucinatedToolResultJudge(_TraceJudge, frozen=True):
         "not count its absence against the agent."
     )
 
-    name: str | None = "hallucinated_tool_result_judge"
-
 
 class PlanningActionMismatchJudge(_TraceJudge, frozen=True):
     """A model scores whether the agent's actions follow the reasoning that it stated.
@@ -186,8 +184,6 @@ class PlanningActionMismatchJudge(_TraceJudge, frozen=True):
         "reasoning that it stated. A change of plan that it explains is no mismatch. Where the "
         "trace says that a part was left out, do not count its absence against the agent."
     )
-
-    name: str | None = "planning_action_mismatch_judge"
 
 
 def _with_documents(case: Case, transcript: Transcript) -> str:

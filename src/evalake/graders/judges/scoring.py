@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from evalake.graders.judges.asking import object_schema
 from evalake.graders.judges.judge import Question
@@ -27,12 +28,14 @@ class JudgeScoringConfig(Struct, frozen=True):
     min_score: float = 0.0
     max_score: float = 1.0
     passing_score: float | None = None
-    labels: dict[float, str] = {}
+    labels: dict[Any, str] = {}
     """Names for exact scores."""
 
     def __post_init__(self) -> None:
         if self.mode not in ("numeric", "binary"):
             raise ValueError(f'mode is "numeric" or "binary", not "{self.mode}"')
+        # As JSON has them, with text for keys.
+        force_setattr(self, "labels", {_key(score): name for score, name in self.labels.items()})
         if self.mode == "binary":
             return
         low, high = self.min_score, self.max_score
@@ -54,7 +57,7 @@ class JudgeScoringConfig(Struct, frozen=True):
         if self.mode == "binary":
             verdict, described = {"passed": {"type": "boolean"}}, '"passed": true | false'
         else:
-            names = "".join(f"; {float(n):g} is {name}" for n, name in sorted(self.labels.items()))
+            names = "".join(f"; {n} is {name}" for n, name in sorted(self.labels.items()))
             scale = f"from {self.min_score:g} (worst) to {self.max_score:g} (best){names}"
             verdict, described = {"score": NUMBER}, f'"score": <a number {scale}>'
         form = (
@@ -73,7 +76,7 @@ class JudgeScoringConfig(Struct, frozen=True):
         evidence = reply.get("evidence") or []
         if not isinstance(evidence, list) or not all(isinstance(e, str) for e in evidence):
             raise ValueError('"evidence" must be a list of texts')
-        label = self.labels.get(score, reply.get("label"))
+        label = self.labels.get(_key(score), reply.get("label"))
         return Assessment(
             score,
             read_text(reply, "reason"),
@@ -82,3 +85,10 @@ class JudgeScoringConfig(Struct, frozen=True):
             None if reply.get("confidence") is None else read_number(reply, "confidence"),
             evidence,
         )
+
+
+def _key(score: Any) -> str:
+    try:
+        return f"{float(score):g}"
+    except ValueError:
+        raise ValueError(f'labels name scores, such as {{5: excellent}}, not "{score}"') from None
