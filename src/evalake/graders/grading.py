@@ -105,8 +105,8 @@ class Grading:
             try:
                 grade = bound.grader.grade(case, transcript)
             except Exception as error:
-                grade = _crashed(error)
-            grades.append(_finish(grade, bound))
+                grade = crashed(error)
+            grades.append(finish(grade, bound))
         return grades
 
     async def grade_later(
@@ -122,8 +122,8 @@ class Grading:
             except Stopped:
                 raise
             except Exception as error:
-                grade = _crashed(error)
-            return _finish(grade, bound)
+                grade = crashed(error)
+            return finish(grade, bound)
 
         graders = self._bind(case)
         if sum(bound.grader.waits for bound in graders) <= 1:
@@ -214,7 +214,7 @@ class Grading:
         return Bound(grader, name, self._own_hashes[key], grader.source)
 
 
-def _finish(grade: Grade, bound: Bound) -> Grade:
+def finish(grade: Grade, bound: Bound) -> Grade:
     grader, grade.grader, grade.grader_hash, source = bound
     if source != "deterministic" and grade.source == "deterministic":
         grade.source = source
@@ -230,7 +230,7 @@ def _finish(grade: Grade, bound: Bound) -> Grade:
     return grade
 
 
-def _crashed(error: Exception) -> Grade:
+def crashed(error: Exception) -> Grade:
     if isinstance(error, TimeoutError):
         return Grade.errored(f"the grader ran out of time: {error}")
     known = isinstance(error, EvalakeError)
