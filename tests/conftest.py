@@ -21,3 +21,14 @@ def no_live_keys(monkeypatch):
     for name in list(os.environ):
         if name.endswith("_API_KEY") or name == "EVALAKE_STORE":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capsys):
+    """An empty workspace, which is also the current folder."""
+    from tests.support.project import Project
+
+    root = tmp_path / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    return Project(root, capsys)

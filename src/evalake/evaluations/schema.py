@@ -5,16 +5,18 @@ from typing import Any
 import msgspec
 
 from evalake.evaluations.spec import EvaluationSpec
-from evalake.graders import registry
+from evalake.graders.registry import grader_classes
 
 
 def evaluation_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(EvaluationSpec)
     definitions = schema["$defs"]
+    types = sorted(name for cls in grader_classes() for name in (cls.type, *cls.aliases))
+    negated = [f"not-{name}" for name in types if f"not-{name}" not in types]
     grader = {
         "anyOf": [
             {"type": "string", "description": "A check, such as: calls get_order"},
-            {"type": "object", "properties": {"type": {"enum": sorted(registry.all_types())}}},
+            {"type": "object", "properties": {"type": {"enum": [*types, *negated]}}},
         ]
     }
     top = definitions.pop("EvaluationSpec")

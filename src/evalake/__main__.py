@@ -1,0 +1,3 @@
+from evalake.cli.main import main
+
+main()
