@@ -1,1 +1,78 @@
-"""Find out whether a change to an LLM product broke anything, which cases, and why."""
+"""Find out whether a change to an LLM product broke anything, which cases, and why.
+
+Names are imported on first use, so `import evalake` is instant and the recorder needs none of
+evalake's dependencies.
+"""
+
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from evalake.api.calibration import calibrate as calibrate
+    from evalake.api.comparisons import compare as compare, matrix as matrix
+    from evalake.api.datasets import add_case as add_case, read_dataset as read_dataset
+    from evalake.api.exports import export_matrix as export_matrix, export_run as export_run
+    from evalake.api.graders import list_graders as list_graders
+    from evalake.api.history import (
+        list_baselines as list_baselines,
+        list_evaluations as list_evaluations,
+        list_runs as list_runs,
+        score_trend as score_trend,
+        sql as sql,
+    )
+    from evalake.api.results import (
+        RunResult as RunResult,
+        get_result as get_result,
+        get_run as get_run,
+    )
+    from evalake.api.reviews import list_reviews as list_reviews, review as review
+    from evalake.api.runs import dry_run as dry_run, load as load, regrade as regrade, run as run
+    from evalake.api.traces import (
+        import_langfuse as import_langfuse,
+        import_traces as import_traces,
+    )
+    from evalake.errors import (
+        EvalakeError as EvalakeError,
+        InputError as InputError,
+        NotFoundError as NotFoundError,
+        StoreError as StoreError,
+    )
+    from evalake.evaluations.workspace import Workspace as Workspace
+    from evalake.graders.checks import (
+        assert_checks as assert_checks,
+        check as check,
+        run_checks as run_checks,
+    )
+    from evalake.records import (
+        Case as Case,
+        Grade as Grade,
+        ToolCall as ToolCall,
+        Transcript as Transcript,
+    )
+
+
+@cache
+def _modules() -> dict[str, str]:
+    """Each public name's module, read from the imports above so that they are listed once."""
+    import ast
+    import inspect
+    import sys
+
+    nodes = ast.walk(ast.parse(inspect.getsource(sys.modules[__name__])))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    ours = [node for node in imports if str(node.module).startswith("evalake.")]
+    return {name.name: str(node.module) for node in ours for name in node.names}
+
+
+def __dir__() -> list[str]:
+    return sorted(_modules())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if name not in _modules():
+        raise AttributeError(f"module 'evalake' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_modules()[name]), name)
+    return globals()[name]

@@ -23,9 +23,17 @@ graders:
     ("right", "wrong", "message"),
     [
         ("graders:", "gradrs:", 'line 6: gradrs: unknown key "gradrs". Did you mean "graders"?'),
-        ("base_url", "bas_url", 'line 5: variants.v1.bas_url: unknown key "bas_url". Did you mean "base_url"?'),
+        (
+            "base_url",
+            "bas_url",
+            'line 5: variants.v1.bas_url: unknown key "bas_url". Did you mean "base_url"?',
+        ),
         ("type: contains", "type: contians", 'unknown grader "contians". Did you mean "contains"?'),
-        ("{{answer}}", "{{anser}}", 'line 7: graders[0]: unknown variable "{{anser}}". Did you mean "answer"?'),
+        (
+            "{{answer}}",
+            "{{anser}}",
+            'line 7: graders[0]: unknown variable "{{anser}}". Did you mean "answer"?',
+        ),
         ("{{question}}", "{{qestion}}", 'unknown variable "{{qestion}}". Did you mean "question"?'),
         ('"{{question}}"', "{{question}}", "Put quotes around"),
         ("name: support", "trials: many", "line 1: trials: Expected a whole number, got text"),
@@ -46,7 +54,9 @@ def test_a_mistake_is_named_with_its_place_and_the_nearest_name(project, right, 
 
 
 def test_a_testpion_file_runs_as_it_is(project):
-    project.write("datasets/intents.jsonl", [{"id": 1, "message": "Cancel it", "expected": "cancel"}])
+    project.write(
+        "datasets/intents.jsonl", [{"id": 1, "message": "Cancel it", "expected": "cancel"}]
+    )
     with Service(lambda request: openai_reply({"intent": "cancel"})) as service:
         project.write(
             "tests/ai/intent.yaml",
@@ -70,14 +80,21 @@ def test_a_testpion_file_runs_as_it_is(project):
     assert output.code == 0, output.err
     sent = service.requests[0].json
     assert (sent["model"], sent["temperature"]) == ("my-model", 0.7)
-    assert [m["content"] for m in sent["messages"]] == ["Be exact.", 'Classify as JSON {"intent": ...}: Cancel it']
+    assert [m["content"] for m in sent["messages"]] == [
+        "Be exact.",
+        'Classify as JSON {"intent": ...}: Cancel it',
+    ]
     assert len(project.sql("from grades where status = 'passed'")) == 4
 
 
 def test_a_file_with_no_dataset_is_one_case_and_a_limit_keeps_the_comparison(project):
     with Service(lambda request: openai_reply("Lyon")) as service:
         model = {"name": "openai/m", "base_url": service.url}
-        document = {"model": model, "prompt": "Capital of {{country}}?", "input": {"country": "France"}}
+        document = {
+            "model": model,
+            "prompt": "Capital of {{country}}?",
+            "input": {"country": "France"},
+        }
         project.write("e.yaml", document | {"expected": "paris", "limits": {"tokens": 100}})
 
         assert project("run", "e.yaml").code == 1
@@ -112,19 +129,34 @@ def test_an_environment_fills_variables_is_recorded_and_guards_production(projec
                 "prompt": "{{input}} from {{shop}}",
                 "variants": {"v": {"endpoint": {"url": "{{url}}/chat", "api_key": "${token}"}}},
                 "environments": {
-                    "live": {"production": True, "variables": {"url": service.url, "shop": "Acme", "token": "typed-in-secret"}}
+                    "live": {
+                        "production": True,
+                        "variables": {
+                            "url": service.url,
+                            "shop": "Acme",
+                            "token": "typed-in-secret",
+                        },
+                    }
                 },
             },
         )
         refused = project("run", "e.yaml", "-e", "live")
-        assert (refused.code, "--allow-production" in refused.err, service.requests) == (2, True, [])
+        assert (refused.code, "--allow-production" in refused.err, service.requests) == (
+            2,
+            True,
+            [],
+        )
         assert 'Did you mean "live"?' in project("run", "e.yaml", "-e", "liv").err
 
         assert project("run", "e.yaml", "-e", "live", "--allow-production").code == 0
 
     [run] = project.sql("from runs")
     assert (run["environment"], run["production_environment"]) == ("live", True)
-    assert json.loads(run["variables"]) == {"url": service.url, "shop": "Acme", "token": "[redacted token]"}
+    assert json.loads(run["variables"]) == {
+        "url": service.url,
+        "shop": "Acme",
+        "token": "[redacted token]",
+    }
 
 
 def test_a_variant_that_is_not_run_needs_no_key(project):
@@ -133,7 +165,10 @@ def test_a_variant_that_is_not_run_needs_no_key(project):
         "model": {"model": "openai/m", "base_url": "${NO_SUCH_URL}", "api_key": "${NO_SUCH_KEY}"},
         "service": {"endpoint": {"url": "${NO_SUCH_URL}", "api_key": "${NO_SUCH_KEY}"}},
     }
-    project.write("e.yaml", {"dataset": [{"input": "a", "output": "b", "expected": "b"}], "variants": variants})
+    project.write(
+        "e.yaml",
+        {"dataset": [{"input": "a", "output": "b", "expected": "b"}], "variants": variants},
+    )
 
     assert project("run", "e.yaml", "--variant", "recorded").code == 0
     assert project("regrade", "last").code == 0
@@ -147,7 +182,10 @@ def test_listing_shows_an_invalid_file_beside_the_others_and_no_dataset(project)
 
     listed = project("list", "--json").json
 
-    assert [(row["name"], row["cases"], bool(row["error"])) for row in listed] == [("support", 1, False), ("b", None, True)]
+    assert [(row["name"], row["cases"], bool(row["error"])) for row in listed] == [
+        ("support", 1, False),
+        ("b", None, True),
+    ]
 
 
 def test_the_schema_takes_the_shipped_files_and_refuses_a_slip(project):

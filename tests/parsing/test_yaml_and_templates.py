@@ -10,7 +10,17 @@ from evalake.parsing.yaml import load_yaml, plain
 def test_what_looks_like_a_number_or_a_date_stays_as_typed():
     loaded = load_yaml("[007, no, 1:30, 2024-01-05, 1_000, 1.50, 2, 0.5, true]", "f")
 
-    assert plain(loaded, as_text=True) == ["007", "no", "1:30", "2024-01-05", "1_000", "1.50", 2, 0.5, True]
+    assert plain(loaded, as_text=True) == [
+        "007",
+        "no",
+        "1:30",
+        "2024-01-05",
+        "1_000",
+        "1.50",
+        2,
+        0.5,
+        True,
+    ]
     assert plain(loaded)[5] == 1.5
 
 
@@ -18,7 +28,11 @@ def test_what_looks_like_a_number_or_a_date_stays_as_typed():
     ("text", "cause"),
     [
         ("[" * 100_000, "levels deep"),
-        ("a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)), "aliases"),
+        (
+            "a0: &a0 [x, x]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)),
+            "aliases",
+        ),
         ("&a [*a]", "aliases"),
         ("a: !!python/object:os.system x", "constructor"),
     ],
@@ -32,13 +46,17 @@ def test_bombs_and_code_are_refused(text, cause):
 def test_data_is_never_read_as_a_template():
     message = "My mail says Dear {{first_name}} and {#42 ${HOME}"
 
-    assert fill_text("Q: {{ Message }}", {"message": message, "first_name": "Ann"}) == f"Q: {message}"
+    assert (
+        fill_text("Q: {{ Message }}", {"message": message, "first_name": "Ann"}) == f"Q: {message}"
+    )
 
 
 def test_one_placeholder_keeps_its_type_and_dots_walk_into_values():
     fields = {"order": '{"items": [{"n": 2}]}', "Best Answer": "é"}
 
-    assert fill({"a": "{{order.items.0.n}}", "b": ["{{best_answer}}: {{order.items}}"]}, fields) == {
+    assert fill(
+        {"a": "{{order.items.0.n}}", "b": ["{{best_answer}}: {{order.items}}"]}, fields
+    ) == {
         "a": 2,
         "b": ['é: [{"n": 2}]'],
     }
@@ -53,5 +71,7 @@ def test_a_json_example_is_not_a_placeholder():
 def test_any_text_comes_through_a_template_unchanged():
     chance = random.Random(0)
     for _ in range(2_000):
-        value = "".join(chance.choices(["{{", "}}", "{", "a", "b", " ", ".", "\n", "\\1", "$"], k=8))
+        value = "".join(
+            chance.choices(["{{", "}}", "{", "a", "b", " ", ".", "\n", "\\1", "$"], k=8)
+        )
         assert fill_text("<{{a}}|{{b}}>", {"a": value, "b": "x"}) == f"<{value}|x>"

@@ -84,7 +84,14 @@ def test_resume_reuses_only_trials_whose_content_still_matches(project, evaluati
     output = project("run", "e.yaml", "--resume", "--json")
 
     assert output.json["variants"][0]["passed"] == 10
-    assert sorted(r.prompt for r in model.requests[5:]) == ["q5.", "q6.", "q7.", "q8.", "q9.", "re-worded"]
+    assert sorted(r.prompt for r in model.requests[5:]) == [
+        "q5.",
+        "q6.",
+        "q7.",
+        "q8.",
+        "q9.",
+        "re-worded",
+    ]
     assert len(project.sql("from calls")) == 11
 
 
@@ -103,7 +110,9 @@ def test_resuming_a_finished_run_pays_only_for_its_errors(project, evaluation, m
 def test_an_exhausted_quota_stops_at_once_and_resumes(project, evaluation, model):
     evaluation()
     echo = model.handler
-    model.handler = lambda r: echo(r) if r.prompt < "q3" else error_reply(429, "No credit.", type="insufficient_quota")
+    model.handler = lambda r: (
+        echo(r) if r.prompt < "q3" else error_reply(429, "No credit.", type="insufficient_quota")
+    )
 
     stopped = project("run", "e.yaml", "--concurrency", 1)
     assert (stopped.code, "No credit." in stopped.out, len(model.requests)) == (3, True, 4)
@@ -150,7 +159,10 @@ def test_two_runs_and_a_reader_share_one_store(project, evaluation, model):
 
 
 def test_an_unscored_grade_stays_unscored_through_a_resume(project, evaluation):
-    project.write("g.py", "def check(output, case, run):\n    return {'passed': True, 'score': float('nan' if 'q1' in output else 1)}\n")
+    project.write(
+        "g.py",
+        "def check(output, case, run):\n    return {'passed': True, 'score': float('nan' if 'q1' in output else 1)}\n",
+    )
     evaluation(cases=3, graders=[{"type": "python", "function": "g.py:check"}])
     unbroken = project("run", "e.yaml", "--json").json["variants"][0]
     project("run", "e.yaml", "--max-cost", 0.025)

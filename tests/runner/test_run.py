@@ -12,7 +12,9 @@ from tests.support.service import Service, error_reply, openai_reply
 
 def test_a_run_is_graded_stored_and_queryable(project, evaluation, model):
     evaluation(variants=("v1", "v2"))
-    model.handler = lambda r: openai_reply("no" if (r.json["model"], r.prompt) == ("v2", "q3.") else r.prompt)
+    model.handler = lambda r: openai_reply(
+        "no" if (r.json["model"], r.prompt) == ("v2", "q3.") else r.prompt
+    )
 
     output = project("run", "e.yaml", "--json")
 
@@ -72,7 +74,9 @@ def test_repeats_give_pass_at_k_and_flakiness(project):
     project.write("cases.jsonl", [{"id": c, "input": c, "expected": "y"} for c in "ab"])
     answers = [("a", "y"), ("a", "n"), ("a", "y"), ("b", "y"), ("b", "y"), ("b", "y")]
     project.write("answers.jsonl", [{"id": c, "output": o} for c, o in answers])
-    project.write("e.yaml", {"dataset": "cases.jsonl", "variants": {"v": {"recorded": "answers.jsonl"}}})
+    project.write(
+        "e.yaml", {"dataset": "cases.jsonl", "variants": {"v": {"recorded": "answers.jsonl"}}}
+    )
 
     [v] = project("run", "e.yaml", "--json").json["variants"]
 
@@ -93,7 +97,13 @@ def test_a_dry_run_counts_calls_and_makes_none(project, evaluation, model):
 
 def test_an_unknown_price_is_null_and_cannot_be_capped(project, evaluation, model):
     evaluation(cases=1)
-    project.write("e.yaml", {"dataset": "cases.jsonl", "variants": {"v": {"model": "openai/mine", "base_url": model.url}}})
+    project.write(
+        "e.yaml",
+        {
+            "dataset": "cases.jsonl",
+            "variants": {"v": {"model": "openai/mine", "base_url": model.url}},
+        },
+    )
 
     capped = project("run", "e.yaml", "--max-cost", 1)
     assert (capped.code, model.requests) == (2, [])
@@ -102,7 +112,9 @@ def test_an_unknown_price_is_null_and_cannot_be_capped(project, evaluation, mode
     assert project.sql("select cost_usd from trials") == [{"cost_usd": None}]
 
 
-def test_regrade_uses_todays_graders_and_expectations_and_calls_no_target(project, evaluation, model):
+def test_regrade_uses_todays_graders_and_expectations_and_calls_no_target(
+    project, evaluation, model
+):
     rows = evaluation()
     first = project("run", "e.yaml", "--json").json["run_id"]
     rows[0]["expected"] = "something else"
@@ -113,12 +125,17 @@ def test_regrade_uses_todays_graders_and_expectations_and_calls_no_target(projec
 
     second = output.json["run_id"]
     assert (output.json["parent_run_id"], len(model.requests)) == (first, 10)
-    assert project.sql(f"select case_id from results where run_id = '{second}' and label = 'fail'") == [{"case_id": "c0"}]
+    assert project.sql(
+        f"select case_id from results where run_id = '{second}' and label = 'fail'"
+    ) == [{"case_id": "c0"}]
     assert "c1" in output.json["warnings"][0]
     assert len(project.sql(f"from trials where run_id = '{second}'")) == 10
     assert len(project.sql("from calls")) == 10
     assert not list((project.root / ".evalake/runs" / second).glob("trials*"))
-    assert [row["dataset_changed"] for row in project("history", "e", "--json").json] == [False, True]
+    assert [row["dataset_changed"] for row in project("history", "e", "--json").json] == [
+        False,
+        True,
+    ]
 
 
 def test_a_verdict_is_bought_once(project, evaluation):
@@ -139,7 +156,9 @@ def test_a_verdict_is_bought_once(project, evaluation):
 def test_a_secret_that_the_service_echoes_is_stored_nowhere(project, model, monkeypatch):
     monkeypatch.setenv("SHOP", "canary-7f3a91")
     model.handler = lambda r: (
-        error_reply(401, f"bad {r.headers['X-Shop-Token']}") if r.json["message"] == "a" else {"reply": r.headers["X-Shop-Token"]}
+        error_reply(401, f"bad {r.headers['X-Shop-Token']}")
+        if r.json["message"] == "a"
+        else {"reply": r.headers["X-Shop-Token"]}
     )
     endpoint = {"url": model.url, "headers": {"X-Shop-Token": "${SHOP}"}}
     cases = [{"input": text, "expected": "x"} for text in "ab"]
@@ -152,13 +171,24 @@ def test_a_secret_that_the_service_echoes_is_stored_nowhere(project, model, monk
     files = [path for path in project.root.rglob("*") if path.is_file()]
     assert len([path for path in files if path.parent.name == "evalake-reports"]) == 5
     for path in files:
-        content = pl.read_parquet(path).write_json() if path.suffix == ".parquet" else path.read_text()
+        content = (
+            pl.read_parquet(path).write_json() if path.suffix == ".parquet" else path.read_text()
+        )
         assert "canary" not in content, path
 
 
 def test_what_the_users_code_prints_stays_out_of_the_json(project):
-    project.write("bot.py", "print('loading')\ndef reply(message):\n    print('thinking')\n    return message\n")
-    project.write("e.yaml", {"dataset": [{"input": "a", "expected": "a"}], "variants": {"v": {"python": "bot.py:reply"}}})
+    project.write(
+        "bot.py",
+        "print('loading')\ndef reply(message):\n    print('thinking')\n    return message\n",
+    )
+    project.write(
+        "e.yaml",
+        {
+            "dataset": [{"input": "a", "expected": "a"}],
+            "variants": {"v": {"python": "bot.py:reply"}},
+        },
+    )
 
     assert project("run", "e.yaml", "--json").json["variants"][0]["passed"] == 1
 
@@ -177,7 +207,13 @@ def test_with_a_baseline_only_regressions_fail(project, evaluation, model):
 
 
 @pytest.mark.parametrize(
-    "options", [["--baseline", "none"], ["--save-baseline", "b", "--limit", 1], ["-r", "pdf"], ["--variant", "v9"]]
+    "options",
+    [
+        ["--baseline", "none"],
+        ["--save-baseline", "b", "--limit", 1],
+        ["-r", "pdf"],
+        ["--variant", "v9"],
+    ],
 )
 def test_a_bad_option_is_refused_before_any_call(project, evaluation, model, options):
     evaluation()

@@ -28,7 +28,9 @@ def test_every_view_of_the_design_answers_in_an_empty_and_a_used_store(project, 
 def test_plain_duckdb_and_polars_read_the_store(project, runs):
     pattern = str(project.root / ".evalake/runs/*/results-*.parquet")
 
-    assert sorted(duckdb.sql(f"select distinct run_id from '{pattern}'").fetchall()) == sorted((r,) for r in runs)
+    assert sorted(duckdb.sql(f"select distinct run_id from '{pattern}'").fetchall()) == sorted(
+        (r,) for r in runs
+    )
     assert pl.read_parquet(pattern)["tags"].to_list() == [["t"]] * 4
     assert (project.root / ".evalake/.gitignore").read_text() == "*\n"
 
@@ -80,7 +82,10 @@ def test_the_store_may_live_elsewhere_under_any_name(project, tmp_path, monkeypa
 
 def test_a_run_of_many_pages_keeps_every_case_in_order(project, monkeypatch):
     monkeypatch.setattr(slots, "PAGE_TRIALS", 7)
-    cases = [{"id": f"c{i}", "output": f"é\u2028\x00{i}", "expected": f"é\u2028\x00{i}"} for i in range(30)]
+    cases = [
+        {"id": f"c{i}", "output": f"é\u2028\x00{i}", "expected": f"é\u2028\x00{i}"}
+        for i in range(30)
+    ]
     project.write("cases.jsonl", cases)
     project.write("e.yaml", {"dataset": "cases.jsonl"})
 

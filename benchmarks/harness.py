@@ -1,0 +1,96 @@
+"""What the benchmarks share: the mock service, the workload, and timing whole processes."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+EVALAKE = [sys.executable, "-m", "evalake"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+    output: str
+
+
+@dataclass(frozen=True)
+class Mock:
+    url: str
+
+    def stats(self) -> dict[str, int]:
+        with urllib.request.urlopen(f"{self.url}/stats") as reply:
+            return json.load(reply)
+
+
+@contextmanager
+def mock_service(*options: str) -> Iterator[Mock]:
+    command = [sys.executable, str(HERE / "mock_service.py"), "--port", "0", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            yield Mock(process.stdout.readline().split()[-1])
+        finally:
+            process.terminate()
+
+
+def write_workload(folder: Path, url: str, cases: int, variants: int, **settings: Any) -> list[str]:
+    """One chat call and three checks per trial; every tenth case fails. Returns the models."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "cases.jsonl").open("w") as file:
+        for i in range(cases):
+            question = f"Parcel {i} has the tracking code tc{i}z. Which code does that parcel have?"
+            expected = "missing" if i % 10 == 9 else f"tc{i}z"
+            print(
+                json.dumps({"id": f"c{i}", "question": question, "expected": expected}), file=file
+            )
+    models = [f"m{i}" for i in range(variants)]
+    evaluation = {
+        "name": "job",
+        "dataset": "cases.jsonl",
+        "prompt": "{{question}}",
+        "variants": {name: {"model": f"openai/{name}", "base_url": f"{url}/v1"} for name in models},
+        "graders": [
+            {"type": "contains", "expected": "{{expected}}"},
+            {"type": "not-contains", "expected": "FORBIDDEN"},
+            {"type": "regex", "pattern": r"Ref \d{6}"},
+        ],
+    }
+    (folder / "job.yaml").write_text(json.dumps(evaluation | settings, indent=1))
+    return models
+
+
+def timed(command: Sequence[object], folder: Path, env: dict[str, str] | None = None) -> Timing:
+    """Run a whole process. Exit code 1 is fine: the workload has failing cases."""
+    printed, errors = folder / "stdout.txt", folder / "stderr.txt"
+    with printed.open("w") as out, errors.open("w") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=folder,
+            env=os.environ | (env or {}),
+            stdout=out,
+            stderr=err,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode > 1 or "Traceback" in errors.read_text():
+        raise SystemExit(f"{command} exited {process.returncode}:\n{errors.read_text()}")
+    return Timing(
+        wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed.read_text()
+    )
+
+
+def report(figure: str, measured: str, detail: str = "") -> None:
+    print(f"{figure:<46}{measured:<18}{detail}", flush=True)
