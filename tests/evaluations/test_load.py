@@ -63,8 +63,10 @@ def test_a_testpion_file_runs_as_it_is(project):
             f"""
             name: Intent dataset
             type: llm
-            model: {{provider: openai, name: my-model, temperature: 0.70, maxTokens: 50, baseUrl: "{service.url}"}}
-            prompt: {{template: "Classify as JSON {{\\"intent\\": ...}}: {{{{message}}}}", system: Be exact.}}
+            model: {{provider: openai, name: my-model, temperature: 0.70, baseUrl: "{service.url}"}}
+            prompt:
+              template: 'Classify as JSON {{"intent": ...}}: {{{{message}}}}'
+              system: Be exact.
             responseFormat: {{type: json, schema: {{type: object, required: [intent]}}}}
             limits: {{tokens: 100}}
             timeoutMs: 60000

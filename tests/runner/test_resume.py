@@ -161,7 +161,10 @@ def test_two_runs_and_a_reader_share_one_store(project, evaluation, model):
 def test_an_unscored_grade_stays_unscored_through_a_resume(project, evaluation):
     project.write(
         "g.py",
-        "def check(output, case, run):\n    return {'passed': True, 'score': float('nan' if 'q1' in output else 1)}\n",
+        """
+        def check(output, case, run):
+            return {"passed": True, "score": float("nan" if "q1" in output else 1)}
+        """,
     )
     evaluation(cases=3, graders=[{"type": "python", "function": "g.py:check"}])
     unbroken = project("run", "e.yaml", "--json").json["variants"][0]

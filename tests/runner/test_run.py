@@ -248,7 +248,10 @@ def test_python_gives_frames_inside_a_running_event_loop(project, evaluation):
 
 def test_a_plain_run_and_help_import_no_heavy_library(project, evaluation):
     evaluation(cases=1)
-    script = "import sys, json; from evalake.cli.main import invoke; invoke(sys.argv[1:]); print(json.dumps(list(sys.modules)))"
+    script = (
+        "import sys, json; from evalake.cli.main import invoke;"
+        " invoke(sys.argv[1:]); print(json.dumps(list(sys.modules)))"
+    )
 
     def imported(*args):
         done = subprocess.run([sys.executable, "-c", script, *args], capture_output=True, text=True)

@@ -15,7 +15,10 @@ def runs(project):
 
 
 def test_every_view_of_the_design_answers_in_an_empty_and_a_used_store(project, request):
-    views = "runs trials grades results calls cases variants tool_calls matrices baselines change_tests reviews score_trends"
+    views = (
+        "runs trials grades results calls cases variants tool_calls"
+        " matrices baselines change_tests reviews score_trends"
+    )
     assert [project.sql(f"from {view}") for view in views.split()] == [[]] * 13
     assert not (project.root / ".evalake").exists()
 

@@ -128,9 +128,11 @@ def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> d
 
 
 def _with_defaults(variant: VariantSpec, spec: EvaluationSpec) -> VariantSpec:
-    prompt, system = spec.prompt, spec.system
-    if isinstance(prompt, Prompt):
-        prompt, system = prompt.template, prompt.system or system
+    if isinstance(spec.prompt, Prompt):
+        prompt: str | None = spec.prompt.template
+        system = spec.prompt.system or spec.system
+    else:
+        prompt, system = spec.prompt, spec.system
     if prompt is None and spec.type == "rag" and variant.target == "model":
         prompt = testpion.RAG_PROMPT
     return replace(

@@ -17,6 +17,7 @@ from evalake.errors import EvalakeError, InputError, suggest
 if TYPE_CHECKING:
     from evalake.api.results import RunResult
     from evalake.api.runs import PreparedRun
+    from evalake.storage.names import Selection
 
 EXIT_CODES = {"passed": PASSED, "failed": FAILED, "undecided": UNDECIDED}
 REPORT_SUFFIXES = {
@@ -56,7 +57,7 @@ ReportDir = Annotated[Path, typer.Option(metavar="DIR", help="Where reports go."
 class Afterwards:
     """What is done with a finished run."""
 
-    baseline: str | None
+    baseline: "str | Selection | None"
     save_baseline: str | None
     reports: Sequence[str]
     report_dir: Path
@@ -79,10 +80,9 @@ class Afterwards:
         run = prepared.plan.new_run()
         if self.save_baseline and not run.full_suite:
             raise InputError("A baseline needs the full suite: drop --limit, --tag and --case.")
-        if self.baseline is None:
+        if not isinstance(self.baseline, str):
             return self
-        found = prepared.store.resolve(self.baseline, near=run)
-        return replace(self, baseline=":".join(filter(None, (found.run.run_id, found.variant))))
+        return replace(self, baseline=prepared.store.resolve(self.baseline, near=run))
 
     def finish(self, result: "RunResult") -> tuple[dict[str, Any], int]:
         """Show and export the run. Returns its JSON and its exit code."""
