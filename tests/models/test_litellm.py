@@ -13,6 +13,7 @@ from evalake.models.spec import ModelSpec
 from tests.models.support import complete, in_session, model_at
 from tests.support.service import (
     DROP,
+    Response,
     Service,
     embeddings_reply,
     error_reply,
@@ -61,6 +62,7 @@ def test_errors_follow_our_retry_rules_and_not_litellms(name, capsys):
         for reply, limits, raised in [
             (error_reply(500), {"retries": 0}, CallError),
             (error_reply(401), {}, CallError),
+            (DROP, {"retries": 0}, CallError),
             (error_reply(429, headers={"Retry-After": "50000"}), {}, Stopped),
             (error_reply(429, "No credit", type="insufficient_quota"), {}, Stopped),
         ]:
@@ -138,3 +140,16 @@ assert "FROM_DOTENV" not in os.environ
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.parametrize("name", ["gemini/gemini-2.5-pro", "azure/local", "deepinfra/local"])
+@pytest.mark.parametrize("status", [302, 307])
+def test_a_redirect_carries_nothing_to_another_service(name, status):
+    with (
+        Service(in_turn(error_reply(400))) as other,
+        Service(in_turn(Response(status=status, headers={"Location": other.url}))) as service,
+        pytest.raises(CallError, match="redirects to"),
+    ):
+        complete(model_at(service, name, api_key="sk-beside-it", headers={"X-Token": "sk-header"}))
+
+    assert other.requests == []

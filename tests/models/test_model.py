@@ -83,6 +83,7 @@ def test_a_secret_that_the_service_echoes_is_masked(padding, monkeypatch):
         ({"model": "gpt-4o-mini"}, 'such as "openai/gpt-4o-mini"'),
         ({"model": "openai/"}, "provider/name"),
         ({"model": "openai/x", "params": {"stream": True}}, "params.stream"),
+        ({"model": "anthropic/x", "params": {"response_format": "json"}}, "json_object"),
     ],
 )
 def test_bad_settings_are_refused_at_once(settings, said):

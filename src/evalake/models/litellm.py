@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cache
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,9 @@ _KEY_SUFFIXES = ("_API_KEY", "_API_TOKEN", "_AD_TOKEN", "_SESSION_TOKEN", "_SECR
 # These sign requests with the machine's own login, whatever key they are given.
 _OWN_LOGIN = ("vertex_ai", "sagemaker", "github_copilot", "chatgpt")
 
+# Set during our calls only: the hosts that the call was redirected to and did not go to.
+_refused_hosts: ContextVar[list[str] | None] = ContextVar("refused_hosts", default=None)
+
 
 @cache
 def _litellm() -> Any:
@@ -36,7 +40,25 @@ def _litellm() -> Any:
     litellm.OpenAIConfig.max_retries = 0  # some providers drop the argument of the same name
     if "LITELLM_LOG" not in os.environ:  # its log repeats our errors, with secrets unmasked
         logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    _keep_redirects_at_home()
     return litellm
+
+
+def _keep_redirects_at_home() -> None:
+    """LiteLLM follows any redirect, with key headers and body, and has no setting against it."""
+    import httpx
+
+    build = httpx.AsyncClient._build_redirect_request
+
+    def guarded(self: Any, request: httpx.Request, response: httpx.Response) -> httpx.Request:
+        following, refused = build(self, request, response), _refused_hosts.get()
+        here, there = request.url, following.url
+        if refused is not None and (here.scheme, here.netloc) != (there.scheme, there.netloc):
+            refused.append(there.netloc.decode())
+            raise httpx.TooManyRedirects("redirected to another service", request=request)
+        return following
+
+    httpx.AsyncClient._build_redirect_request = guarded  # type: ignore[method-assign]
 
 
 def providers() -> set[str]:
@@ -87,13 +109,18 @@ class LiteLLMClient:
         self, session: "Session", function: Callable[..., Awaitable[Any]], request: dict[str, Any]
     ) -> tuple[bytes, float]:
         async def send() -> tuple[bytes, float]:
-            started = perf_counter()
+            refused: list[str] = []
+            started, token = perf_counter(), _refused_hosts.set(refused)
             try:
                 # The session's own time-out comes first.
                 timeout = session.limits.timeout_s + 1
                 response = await function(**(request | self._options | {"timeout": timeout}))
             except Exception as error:
+                if refused:
+                    raise Failure("denied", f"{self._model} redirects to {refused[0]}") from None
                 raise self._failure(error) from None
+            finally:
+                _refused_hosts.reset(token)
             latency_ms = (perf_counter() - started) * 1e3
             return response.model_dump_json(warnings=False).encode(), latency_ms
 

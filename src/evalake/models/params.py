@@ -33,6 +33,9 @@ def read_params(params: Mapping[str, Any]) -> dict[str, Any]:
     for name, reason in _RESERVED.items():
         if params.get(name):
             raise SettingError(f"this cannot be a parameter: {reason}", ("params", name))
+    if not isinstance(params.get("response_format", {}), dict):
+        cause = "expected keys and values, such as {type: json_object}"
+        raise SettingError(cause, ("params", "response_format"))
     return {_SPELLINGS.get(fold(name), name): value for name, value in params.items()}
 
 
