@@ -56,10 +56,9 @@ if TYPE_CHECKING:
 def _modules() -> dict[str, str]:
     """Each public name's module, read from the imports above so that they are listed once."""
     import ast
-    import inspect
-    import sys
+    from pathlib import Path
 
-    nodes = ast.walk(ast.parse(inspect.getsource(sys.modules[__name__])))
+    nodes = ast.walk(ast.parse(Path(__file__).read_bytes()))
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
     ours = [node for node in imports if str(node.module).startswith("evalake.")]
     return {name.name: str(node.module) for node in ours for name in node.names}
@@ -72,7 +71,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    if name not in _modules():
+    if name.startswith("_") or name not in _modules():
         raise AttributeError(f"module 'evalake' has no attribute {name!r}")
     globals()[name] = getattr(import_module(_modules()[name]), name)
     return globals()[name]

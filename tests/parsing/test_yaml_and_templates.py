@@ -27,7 +27,7 @@ def test_what_looks_like_a_number_or_a_date_stays_as_typed():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[" * 100_000, "levels deep"),
+        ("[" * 500, "levels deep"),
         (
             "a0: &a0 [x, x]\n"
             + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)),

@@ -22,16 +22,27 @@ def evaluation_schema() -> dict[str, Any]:
     top = definitions.pop("EvaluationSpec")
     for key in ("graders", "evaluators", "assertions"):
         top["properties"][key]["items"] = grader
-    # One value stands for a list of one.
+    # A judge may be given as {provider, name, temperature} too.
+    judge = definitions["JudgeSpec"]
+    judge["properties"] |= definitions["InlineModel"]["properties"]
+    judge["required"] = []
     for definition in (top, *definitions.values()):
-        for name, described in list(definition.get("properties", {}).items()):
-            if described.get("type") == "array" and "items" in described:
-                definition["properties"][name] = {"anyOf": [described, described["items"]]}
-    # A judge may be given as {provider, name} instead.
-    definitions["JudgeSpec"]["required"] = []
+        _match_the_loader(definition)
+    top["patternProperties"] = {r"^(\$schema$|x-)": {}}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **top,
         "title": "evalake evaluation",
         "$defs": definitions,
     }
+
+
+def _match_the_loader(definition: dict[str, Any]) -> None:
+    """Keys may be in camel case, one value stands for a list of one, and other keys are refused."""
+    properties = definition["properties"]
+    for name, described in list(properties.items()):
+        if described.get("type") == "array" and "items" in described:
+            described = {"anyOf": [described, described["items"]]}
+        first, *rest = name.split("_")
+        properties[name] = properties[first + "".join(map(str.title, rest))] = described
+    definition["additionalProperties"] = False
