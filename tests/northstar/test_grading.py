@@ -71,8 +71,8 @@ def test_a_target_that_reports_no_tool_calls_errors_the_tool_graders():
     [
         ({"contians": "a"}, 'Did you mean "contains"'),
         ({"trace": {"max_step_cost": 1}}, 'Did you mean "max_step_cost_usd"'),
-        ({"contains": ["a", ""]}, "expected.contains: an empty text"),
-        ({"ground_truth": " "}, "expected.ground_truth: an empty text"),
+        ({"contains": ["a", ""]}, '"contains" has an empty text'),
+        ({"ground_truth": " "}, '"ground_truth" has an empty text'),
         ({"max_tool_calls": -1}, "expected.max_tool_calls"),
     ],
 )

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
-from evalake.errors import SettingError
 from evalake.parsing.settings import build
 from evalake.parsing.yaml import fold
 from evalake.records import Case
@@ -15,6 +15,10 @@ from evalake.records import Case
 Amount = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Repeats = Annotated[int, Meta(ge=1)]
+Texts = list[str] | str
+"""One text stands for a list of one, and becomes it."""
+
+_TEXT_LISTS = ("context", "required_tools", "forbidden_tools", "tool_sequence", "contains", "not_contains")
 
 
 class Strict(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -46,12 +50,12 @@ class Expected(Strict, frozen=True):
     goal: str | None = None
     rubric: str | None = None
     ground_truth: str | None = None
-    context: list[str] | None = None
-    required_tools: list[str] | None = None
-    forbidden_tools: list[str] | None = None
-    tool_sequence: list[str] | None = None
-    contains: list[str] | None = None
-    not_contains: list[str] | None = None
+    context: Texts | None = None
+    required_tools: Texts | None = None
+    forbidden_tools: Texts | None = None
+    tool_sequence: Texts | None = None
+    contains: Texts | None = None
+    not_contains: Texts | None = None
     tool_arguments: list[ExpectedArguments] | None = None
     require_tool_output_reference: bool | None = None
     max_tool_calls: Annotated[int, Meta(ge=0)] | None = None
@@ -59,33 +63,29 @@ class Expected(Strict, frozen=True):
     max_cost_usd: Amount | None = None
     trace: TraceExpected | None = None
 
+    def __post_init__(self) -> None:
+        for name in _TEXT_LISTS:
+            if type(text := getattr(self, name)) is str:
+                force_setattr(self, name, [text])
+        if self.ground_truth is not None and not self.ground_truth.strip():
+            raise _empty("ground_truth")
+        if self.contains and "" in self.contains:
+            raise _empty("contains")
+        if self.not_contains and "" in self.not_contains:
+            raise _empty("not_contains")
+
 
 NOTHING = Expected()
 _KEYS = frozenset(Expected.__struct_fields__)
-_TEXT_LISTS = frozenset(
-    ("context", "required_tools", "forbidden_tools", "tool_sequence", "contains", "not_contains")
-)
 
 
 def read_expected(raw: Any) -> Expected:
     """Check an `expected` object. The paths of its SettingErrors start at `expected`."""
-    if isinstance(raw, dict):
-        raw = {
-            key: [value] if isinstance(value, str) and key in _TEXT_LISTS else value
-            for key, value in raw.items()
-        }
     try:
-        expected = msgspec.convert(raw, Expected)
+        return msgspec.convert(raw, Expected)
     except msgspec.ValidationError:
         # Slower, but reads what people type, and names the nearest key.
-        expected = build(Expected, raw, ("expected",))
-    if expected.ground_truth is not None and not expected.ground_truth.strip():
-        raise _empty("ground_truth")
-    if expected.contains and "" in expected.contains:
-        raise _empty("contains")
-    if expected.not_contains and "" in expected.not_contains:
-        raise _empty("not_contains")
-    return expected
+        return build(Expected, raw, ("expected",))
 
 
 def expected_of(case: Case) -> Expected:
@@ -106,5 +106,5 @@ def _is_near(key: str) -> bool:
     return bool(get_close_matches(fold(str(key)), list(map(fold, _KEYS)), n=1, cutoff=0.75))
 
 
-def _empty(key: str) -> SettingError:
-    return SettingError("an empty text is in every reply. Fill it or remove it.", ("expected", key))
+def _empty(key: str) -> ValueError:
+    return ValueError(f'"{key}" has an empty text, which is in every reply. Fill it or remove it.')

@@ -1,9 +1,9 @@
 """The one reader of conversations: OpenAI chat and Responses, Anthropic, and flat messages."""
 
-from copy import copy
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from evalake.errors import InputError
 from evalake.parsing.templates import as_text
@@ -37,6 +37,7 @@ _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "t
     "model": "assistant",
     "function": "tool",
 }
+_COMMON_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id"))
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _SILENT_PARTS = frozenset((
     "image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document",
@@ -74,12 +75,10 @@ def transcript_of(raw_messages: Any, *, tool_error_pattern: str | None = None) -
                 output = message.content
             if message.tool_calls:
                 # Copies, so that a result is not stored a third time inside its message.
-                made = [copy(call) for call in message.tool_calls]
-                if asked > 1:
-                    for call in made:
-                        call.reply = asked - 1
-                calls += made
-                waiting = made + waiting  # an id may be used again: the latest turn comes first
+                for place, call in enumerate(message.tool_calls):
+                    call = replace(call, reply=asked and asked - 1)
+                    calls.append(call)
+                    waiting.insert(place, call)  # ids may repeat: the latest turn comes first
         elif role == "user":
             asked += 1
         elif role == "tool" and (answered := _take(waiting, message)):
@@ -87,7 +86,8 @@ def transcript_of(raw_messages: Any, *, tool_error_pattern: str | None = None) -
                 answered.error = message.content or "the tool failed"
             else:
                 answered.result = message.content
-    mark_tool_errors(calls, tool_error_pattern)
+    if tool_error_pattern:
+        mark_tool_errors(calls, tool_error_pattern)
     return Transcript(messages=messages, output=output, tool_calls=calls)
 
 
@@ -189,7 +189,7 @@ def _read(raw: Any) -> tuple[list[Message], set[int]]:
             if isinstance(item, dict):
                 _add(item, messages, failed)
             elif isinstance(item, Message):
-                messages.append(copy(item))
+                messages.append(replace(item))
             elif isinstance(item := as_plain(item), dict):
                 _add(item, messages, failed)
             else:
@@ -208,13 +208,16 @@ def _add(raw: dict[str, Any], messages: list[Message], failed: set[int]) -> None
         return
     role = _ROLES.get(role) or _ROLES.get(role.strip().lower(), role)
     content = raw.get("content")
-    if role == "tool" and not (isinstance(content, list) and any(map(_is_result, content))):
-        _add_result(raw, messages, failed)
-        return
-    if isinstance(content, str) and len(raw) == 2:
+    if role == "tool":
+        if not (isinstance(content, list) and any(map(_is_result, content))):
+            _add_result(raw, messages, failed)
+            return
+    elif isinstance(content, str) and len(raw) == 2:
         messages.append(Message(role, content))
         return
-    if content is None:
+    # Most messages have no rare key, and looking for each of them would double the time.
+    rare = not _COMMON_KEYS.issuperset(raw)
+    if rare and content is None:
         content = first(raw, ("refusal", "text", "parts", "message"))
     calls: list[ToolCall] = []
     if content and not isinstance(content, str):
@@ -224,10 +227,12 @@ def _add(raw: dict[str, Any], messages: list[Message], failed: set[int]) -> None
             return  # it only carried tool results
     if role == "assistant":
         _add_calls(raw.get("tool_calls"), calls)
-        _add_calls(raw.get("function_call"), calls)
-    name = raw.get("name")
-    name = name if isinstance(name, str) else None
-    messages.append(Message(role, text_of(content), calls, None, name, bool(raw.get("simulated"))))
+    message = Message(role, "" if content is None else text_of(content), calls)
+    if rare:
+        if role == "assistant":
+            _add_calls(raw.get("function_call"), calls)
+        message.name, message.simulated = _name(raw), bool(raw.get("simulated"))
+    messages.append(message)
 
 
 def _add_item(raw: dict[str, Any], messages: list[Message], failed: set[int]) -> None:
@@ -283,6 +288,10 @@ def _add_calls(raw: Any, calls: list[ToolCall]) -> None:
 
 
 def _add_result(raw: dict[str, Any], messages: list[Message], failed: set[int]) -> None:
+    content, call_id = raw.get("content"), raw.get("tool_call_id")
+    if isinstance(content, str) and isinstance(call_id, str) and _COMMON_KEYS.issuperset(raw):
+        messages.append(Message("tool", content, [], call_id))
+        return
     content = first(raw, ("content", "output", "result", "response"))
     if not isinstance(content, str):
         parts = content if isinstance(content, list) else [content]
@@ -291,9 +300,14 @@ def _add_result(raw: dict[str, Any], messages: list[Message], failed: set[int]) 
         content = text_of(content) if is_parts else as_text(content)
     if raw.get("is_error") is True or raw.get("error") is True or raw.get("status") == "error":
         failed.add(len(messages))
-    call_id, name = first(raw, _RESULT_IDS), raw.get("name")
+    call_id = first(raw, _RESULT_IDS)
     call_id = None if call_id is None else str(call_id)
-    messages.append(Message("tool", content, [], call_id, name if isinstance(name, str) else None))
+    messages.append(Message("tool", content, [], call_id, _name(raw)))
+
+
+def _name(raw: dict[str, Any]) -> str | None:
+    name = raw.get("name")
+    return name if isinstance(name, str) else None
 
 
 def _is_result(part: Any) -> bool:

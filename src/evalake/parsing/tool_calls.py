@@ -11,7 +11,8 @@ from evalake.records import ToolCall
 
 UNKNOWN_TOOL = "unknown_tool"
 # Keys that hold the call itself: OpenAI chat, its older form, Gemini and Bedrock.
-WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
+_WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
+_WRAPPER_KEYS = frozenset(_WRAPPERS)
 
 _NAME = ("name", "tool", "tool_name", "toolName", "function", "function_name")
 _ARGUMENTS = ("arguments", "input", "args", "parameters", "params", "kwargs", "tool_input")
@@ -49,12 +50,13 @@ def read_tool_calls(raw: Any) -> list[ToolCall]:
 def read_tool_call(raw: dict[str, Any]) -> ToolCall | None:
     """The call, or None when nothing in `raw` looks like one."""
     body = raw
-    for key in WRAPPERS:
-        if isinstance(raw.get(key), dict):
-            body = raw[key]
-            break
+    if not _WRAPPER_KEYS.isdisjoint(raw):
+        for key in _WRAPPERS:
+            if isinstance(raw.get(key), dict):
+                body = raw[key]
+                break
     name = body.get("name") or first(body, _NAME) or first(raw, _NAME)
-    arguments = first(body, _ARGUMENTS)
+    arguments = body.get("arguments") or first(body, _ARGUMENTS)
     if arguments is None and body is not raw:
         arguments = first(raw, _ARGUMENTS)
     call_id = raw.get("call_id") or raw.get("id") or first(body, _ID)

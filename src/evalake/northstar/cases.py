@@ -1,0 +1,130 @@
+"""Recorded cases, and the files that hold them."""
+
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from evalake.datasets import DatasetSpec, read_rows
+from evalake.datasets.spec import Format
+from evalake.errors import InputError
+from evalake.graders.expected import NOTHING, Amount, Expected
+from evalake.northstar.results import Dumps
+from evalake.parsing.settings import build
+from evalake.parsing.tool_calls import as_plain
+
+FilePath = str | PathLike[str]
+
+
+class EvalMetrics(Dumps, Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
+    latency_ms: Amount | None = None
+    cost_usd: Amount | None = None
+
+
+class EvalCase(Dumps, Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One recorded conversation, and what is expected of it."""
+
+    id: str
+    messages: list[dict[str, Any]]
+    input: Any = None
+    trace: Any = None
+    expected: Expected = NOTHING
+    metrics: EvalMetrics = EvalMetrics()
+    metadata: dict[str, Any] = {}
+
+    @classmethod
+    def model_validate(cls, record: Any) -> Self:
+        """A checked case from keys and values. Raises `ValueError`."""
+        record = as_plain(record)
+        try:
+            return msgspec.convert(record, cls)
+        except msgspec.ValidationError:
+            # Slower, but reads what people type, and names the nearest key.
+            return build(cls, record)
+
+
+_decode_lines = msgspec.json.Decoder(EvalCase).decode_lines
+
+
+class Dataset:
+    """Cases in the order of their file. One bad record fails the load, with its place."""
+
+    def __init__(self, cases: Iterable[EvalCase | dict[str, Any]]) -> None:
+        self.cases = _read_cases((case, f"record {n}") for n, case in enumerate(cases, 1))
+
+    @classmethod
+    def from_path(cls, path: FilePath) -> Self:
+        """Read a `.json` or a `.jsonl` file."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".json", ".jsonl"):
+            raise InputError(f"{path}: a Dataset is a .json or a .jsonl file.")
+        return cls.from_json(path) if suffix == ".json" else cls.from_jsonl(path)
+
+    @classmethod
+    def from_json(cls, path: FilePath) -> Self:
+        """Read a list of cases, `{"cases": [...]}` or one case."""
+        return cls._from_file(path, "json")
+
+    @classmethod
+    def from_jsonl(cls, path: FilePath) -> Self:
+        """Read one case a line."""
+        with suppress(ValueError, OSError, RecursionError), collector_paused():
+            # A file as a program writes it. Any other is read again, row by row.
+            dataset = cls(())
+            dataset.cases = _decode_lines(Path(path).read_bytes())
+            if len({case.id for case in dataset.cases}) == len(dataset.cases):
+                return dataset
+        return cls._from_file(path, "jsonl")
+
+    @classmethod
+    def from_records(cls, records: Iterable[EvalCase | dict[str, Any]]) -> Self:
+        return cls(records)
+
+    @classmethod
+    def _from_file(cls, path: FilePath, kind: Format) -> Self:
+        dataset = cls(())
+        rows = read_rows(DatasetSpec(path=str(path), format=kind), Path())
+        dataset.cases = _read_cases((row.fields, row.place) for row in rows)
+        return dataset
+
+    def __iter__(self) -> Iterator[EvalCase]:
+        return iter(self.cases)
+
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def __getitem__(self, index: int) -> EvalCase:
+        return self.cases[index]
+
+
+def _read_cases(records: Iterable[tuple[Any, str]]) -> list[EvalCase]:
+    cases = []
+    places: dict[str, str] = {}
+    with collector_paused():
+        for record, place in records:
+            try:
+                case = EvalCase.model_validate(record)
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from None
+            if case.id in places:
+                raise InputError(f'{place}: the id "{case.id}" is also at {places[case.id]}.')
+            places[case.id] = place
+            cases.append(case)
+    return cases
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Cases and results hold no cycles, and looking for some would double the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,129 @@
+"""A recorded conversation as a custom grader sees it, and as the built-in ones do."""
+
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from evalake.errors import InputError
+from evalake.graders.outcomes import run_of
+from evalake.graders.trace_reader import Trace, parse_trace
+from evalake.northstar.cases import EvalCase, EvalMetrics
+from evalake.northstar.results import Dumps
+from evalake.parsing.messages import case_transcript
+from evalake.parsing.tool_calls import as_plain
+from evalake.records import Case, Transcript
+
+
+class EvalToolCall(Dumps, Struct, frozen=True, kw_only=True):
+    id: str | None = None
+    name: str
+    arguments: Any = None
+
+
+class EvalToolOutput(Dumps, Struct, frozen=True, kw_only=True):
+    tool_call_id: str | None = None
+    name: str | None = None
+    content: Any = None
+
+
+class EvalToolInteraction(Dumps, Struct, frozen=True, kw_only=True):
+    call: EvalToolCall
+    output: EvalToolOutput | None = None
+
+
+class EvalRun(Dumps, Struct, frozen=True, kw_only=True):
+    """The `run` of `grade(case, run)`."""
+
+    messages: list[dict[str, Any]] = []
+    system_prompts: list[str] = []
+    user_messages: list[dict[str, Any]] = []
+    assistant_messages: list[dict[str, Any]] = []
+    final_response: str | None = None
+    tool_calls: list[EvalToolCall] = []
+    tool_outputs: list[EvalToolOutput] = []
+    tool_interactions: list[EvalToolInteraction] = []
+    trace: Trace | None = None
+    metrics: EvalMetrics = EvalMetrics()
+    metadata: dict[str, Any] = {}
+
+
+class Subject(Struct, gc=False):
+    """One case to grade, in NorthStar's terms and in ours."""
+
+    recorded: EvalCase
+    case: Case
+    transcript: Transcript
+
+    @classmethod
+    def of(cls, recorded: EvalCase) -> Self:
+        fields = {
+            "id": recorded.id,
+            "messages": recorded.messages,
+            "input": recorded.input,
+            "trace": recorded.trace,
+            "expected": msgspec.to_builtins(recorded.expected, enc_hook=str),
+            "metrics": msgspec.structs.asdict(recorded.metrics),
+            "metadata": recorded.metadata,
+        }
+        case = Case(id=recorded.id, fields=fields)
+        return cls(recorded, case, case_transcript(case))
+
+    @classmethod
+    def with_run(cls, recorded: EvalCase, run: EvalRun) -> Self:
+        """The run's answer in place of the case's own. What it lacks is the case's."""
+        record = msgspec.structs.asdict(recorded) | {"messages": run.messages}
+        if run.metrics != EvalMetrics():
+            record["metrics"] = run.metrics
+        if run.trace is not None:
+            record["trace"] = _payload(run.trace)
+        subject = cls.of(EvalCase.model_validate(record))
+        if not run.messages:
+            outputs = [output.model_dump() | {"role": "tool"} for output in run.tool_outputs]
+            said = {"content": run.final_response, "tool_calls": run.tool_calls}
+            messages = [said | {"role": "assistant"}, *outputs]
+            subject = cls.of(msgspec.structs.replace(subject.recorded, messages=messages))
+        subject.transcript.output = run.final_response
+        return subject
+
+    def run(self) -> EvalRun:
+        """Raises `InputError` for a malformed trace."""
+        plain = run_of(self.case, self.transcript) | {
+            "messages": self.recorded.messages,
+            "metrics": self.recorded.metrics,
+            "trace": normalize_trace_payload(self.transcript.trace),
+        }
+        return msgspec.convert(plain, EvalRun)
+
+
+def normalize_messages(
+    messages: list[dict[str, Any]],
+    *,
+    metrics: EvalMetrics | dict[str, Any] | None = None,
+    metadata: dict[str, Any] | None = None,
+    trace: Trace | dict[str, Any] | None = None,
+) -> EvalRun:
+    """The reply, tool calls and tool outputs of a conversation. Raises `ValueError`."""
+    record = {
+        "id": "run",
+        "messages": [as_plain(message) for message in messages],
+        "metrics": metrics or {},
+        "metadata": metadata or {},
+        "trace": _payload(trace) if isinstance(trace, Trace) else trace,
+    }
+    subject = Subject.of(EvalCase.model_validate(record))
+    if subject.transcript.error is not None:
+        raise InputError(subject.transcript.error)
+    return subject.run()
+
+
+def normalize_trace_payload(payload: dict[str, Any] | None) -> Trace | None:
+    """The graded `run` of a trace, with its `spans` and `events` in order. Raises `ValueError`."""
+    return None if payload is None else parse_trace(payload)
+
+
+def _payload(trace: Trace) -> Any:
+    listed = {"sessions": [{"id": trace.run.session_id}], "runs": [trace.run]}
+    return msgspec.to_builtins(
+        listed | {"spans": trace.spans, "events": trace.events}, enc_hook=str
+    )
