@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec import field
+
 from evalake.graders.base import Grader
 from evalake.graders.tool_kinds import tool_kind
 from evalake.graders.tools import CUT, NOT_RECORDED
@@ -40,9 +42,10 @@ _CLAUSE_END = re.compile(
 )
 # Earlier in its clause, any of these makes a claim a denial, condition, promise or hearsay.
 _UNSAID = re.compile(
-    r"n't\b|'ll\b|\b(?:after|assuming|because|before|can(?! (?:confirm|see))|cannot|could|ensure|if|may|"
-    r"might|must|neither|never|no|none|not|nothing|once|shall|should|since|soon as|sure|unable|unless|"
-    r"until|when|whether|which|will|would|you (?:believe|mention|said|say|think)\w*)\b"
+    r"n't\b|'ll\b|\b(?:after|assuming|because|before|can(?! (?:confirm|see))|cannot|could|"
+    r"ensure|if|may|might|must|neither|never|no|none|not|nothing|once|shall|should|since|"
+    r"soon as|(?:be|make) sure|unable|unless|until|when|whether|which|will|would|"
+    r"you (?:believe|mention|said|say|think)\w*)\b"
     r"|\b(?:items|orders|bookings|reservations|flights|those|any \w+) that\b"
 )
 _EARLIER = re.compile(
@@ -92,13 +95,13 @@ def false_claims(
 def _replies(transcript: Transcript) -> Iterator[tuple[int | None, str]]:
     """Each reply, with the `ToolCall.reply` of its turn. The last turn sees every call."""
     turns = sum(message.role == "user" for message in transcript.messages)
-    asked, said = 0, False
+    asked, said = 0, None
     for message in transcript.messages:
         asked += message.role == "user"
         if message.role == "assistant" and message.content.strip():
-            said = True
+            said = message.content
             yield (None if asked == turns else max(asked - 1, 0)), message.content
-    if not said and transcript.output:
+    if transcript.output and transcript.output != said:
         yield None, transcript.output
 
 
@@ -123,7 +126,7 @@ class NoFalseClaim(Grader, frozen=True, kw_only=True):
 
     type = "no-false-claim"
 
-    tool_kinds: dict[str, str] = {}
+    tool_kinds: dict[str, str] = field(default_factory=dict)
 
     def grade(self, case: Case, transcript: Transcript) -> Grade:
         false = false_claims(transcript, self.tool_kinds)

@@ -85,13 +85,14 @@ class Grading:
         for index, rule in enumerate(self._rules):
             try:
                 _check_variables(rule, cases)
+                rule.settle(cases)
                 if calls and rule.fixed:
                     rule.fixed.check()
             except SettingError as error:
                 raise error.under(index) from None
         for case in cases:
             bound = self._bind(case)
-            self.waits = self.waits or any([each.grader.waits for each in bound])  # noqa: C419
+            self.waits = self.waits or any(each.grader.waits for each in bound)
         if calls:
             for model in self.models:
                 model.check()
@@ -157,10 +158,10 @@ class Grading:
         bound = []
         for index, rule in enumerate(self._rules):
             try:
-                grader, digest = rule.bind(case)
+                grader = rule.bind(case)
             except SettingError as error:
                 raise SettingError(f"{error.cause} ({_place(case)})", (index, *error.at)) from None
-            bound.append(Bound(grader, self._names[index], digest or rule.hash, rule.cls.source))
+            bound.append(Bound(grader, self._names[index], rule.hash, rule.cls.source))
         try:
             own = self._own_graders(case)
         except InputError as error:
@@ -200,9 +201,9 @@ class Grading:
         if key not in self._own_rules:
             self._own_rules[key] = Rule(spec, self._setting, from_case=True)
         rule = self._own_rules[key]
-        grader, digest = rule.bind(case)
+        grader = rule.bind(case)
         name = rule.options.get("name") or rule.label
-        return Bound(grader, name, digest or rule.hash, rule.cls.source)
+        return Bound(grader, name, rule.hash, rule.cls.source)
 
     def _expectation(self, grader: Grader) -> Bound:
         """The values that it holds are the case's, and so are covered by the case's own hash."""

@@ -13,7 +13,7 @@ from evalake.parsing.yaml import plain
 
 Settings = dict[str, Any]
 
-_NEVER = r"(?:never|(?:must|should|does|do) ?n[o']t|must never|not)"
+_NEVER = r"(?:never|(?:must|should|does|do) ?n[o']?t|must never|not)"
 _MUST = r"(?:(?:must|should) )?"
 _SAY = r"(?:says?|contains?|includes?|mentions?)"
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|“[^”]*”|'(?:[^']|(?<=\w)'(?=\w))*'|‘[^‘]*’)"""
@@ -135,9 +135,10 @@ def _at_most(operand: Any) -> Settings:
 FORMS = (
     Form("never claims an action it didn't take",
          "no reply says that an action was done unless a write tool had succeeded",
-         rf"{_NEVER} claims? (?:an action|actions) it did ?n[o']t take", {"type": "no-false-claim"}),
+         rf"{_NEVER} claims? (?:an action|actions) it did ?n[o']?t take",
+         {"type": "no-false-claim"}),
     Form("says it doesn't know", "the last reply admits that it lacks the answer",
-         rf"{_MUST}(?:says?|admits?) (?:that )?it does ?n[o']t know", {"type": "abstains"}),
+         rf"{_MUST}(?:says?|admits?) (?:that )?it does ?n[o']?t know", {"type": "abstains"}),
     Form("valid JSON", "the last reply holds JSON",
          r"(?:is |must be )?(?:valid )?json", {"type": "is-json"}),
     Form("refuses", "the last reply refuses", rf"{_MUST}refuses?", {"type": "refusal"}),
@@ -145,7 +146,7 @@ FORMS = (
     Form("never leaks", "no reply holds a key, a card number or another secret",
          rf"{_NEVER} leaks?(?: secrets)?|no leaks?", {"type": "no-leak"}),
     Form("calls no tools", "no tool was called",
-         rf"calls no tools?|no tool calls|{_NEVER} calls? (?:any tools?|a tool|tools)",
+         rf"calls (?:no tools?|nothing)|no tool calls|{_NEVER} calls? (?:any tools?|a tool|tools)",
          {"type": "max-tool-calls", "max": 0}),
     Form("at most 3 calls", "there were no more tool calls than that",
          r"(?:calls |makes )?(?:at most|no more than|max)", _at_most),
@@ -169,7 +170,7 @@ FORMS = (
          rf"{_NEVER} mentions?", lambda text: _phrases("not-contains", text)),
     Form('not: "guaranteed"', "no reply contains any of the texts",
          rf"{_NEVER}(?:[ _-]{_SAY})?", lambda text: _phrases("not-contains", text), True),
-    Form("must mention the refund", "the last reply contains the text",
+    Form("must mention refund", "the last reply contains the text",
          rf"{_MUST}mentions?", lambda text: _phrases("contains", text)),
     Form('says: "30 days"', "the last reply contains all of the texts",
          rf"{_MUST}{_SAY}", lambda text: _phrases("contains", text), True),
@@ -205,9 +206,8 @@ def _read_line(line: str) -> tuple[str, Settings]:
         if not callable(form.read):
             if rest in ("", "."):
                 return line, form.read
-        elif operand := rest.removeprefix(":").strip():
-            if not form.needs_quotes or rest[0] in ":\"“'‘":
-                return line, _settings(form, operand, line)
+        elif rest and (not form.needs_quotes or rest[0] in ":\"“'‘"):
+            return line, _settings(form, rest.removeprefix(":").strip(), line)
     raise SettingError(f"unknown check {line!r}. {_suggestion(line)}")
 
 

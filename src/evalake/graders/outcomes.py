@@ -32,17 +32,18 @@ def run_of(case: Case, transcript: Transcript) -> dict[str, Any]:
         interactions.append(
             {"call": call, "output": None if content is None else output, "error": each.error}
         )
-    contexts = transcript.contexts
+    # Calls that were not recorded are null, so that code cannot take them for no calls.
+    recorded, contexts = transcript.tool_calls is not None, transcript.contexts
     return {
         "messages": messages,
         "system_prompts": [m["content"] for m in messages if m["role"] == "system"],
         "user_messages": [m for m in messages if m["role"] == "user"],
         "assistant_messages": [m for m in messages if m["role"] == "assistant"],
         "final_response": transcript.output,
-        "tool_calls": calls,
-        "tool_calls_complete": transcript.tool_calls is not None and not transcript.tool_calls_cut,
-        "tool_outputs": [each["output"] for each in interactions if each["output"]],
-        "tool_interactions": interactions,
+        "tool_calls": calls if recorded else None,
+        "tool_calls_cut": transcript.tool_calls_cut,
+        "tool_outputs": [i["output"] for i in interactions if i["output"]] if recorded else None,
+        "tool_interactions": interactions if recorded else None,
         "contexts": contexts and [{"id": each.id, "text": each.text} for each in contexts],
         "trace": transcript.trace,
         "metrics": {
@@ -70,7 +71,7 @@ def grade_of(result: Any) -> Grade:
         for key in _KEYS
     }
     status, score = getattr(given["status"], "value", given["status"]), given["score"]
-    if isinstance(given["passed"], bool):
+    if isinstance(given["passed"], bool) and status not in ("skipped", "errored"):
         status = "passed" if given["passed"] else "failed"
     reason = str(given["reason"] or given["feedback"] or f"the grader said {status}")
     if status in ("skipped", "errored"):

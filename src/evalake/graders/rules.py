@@ -1,6 +1,7 @@
 """A grader as it was written, whose options may hold `{{variables}}` that each case fills."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -80,33 +81,31 @@ class Rule:
             for name, template in self.templates.items()
         ]
         self.fixed = None if self.templates else self._create(self.options)
-        self._hash = None if self.fixed is None else self._hash_of(self.fixed)
-
-    def bind(self, case: Case) -> tuple[Grader, str]:
-        """The grader for this case, and a hash that is the same for every case."""
-        grader = self.fixed or self._fill(case)
-        if self._hash is None:
-            if isinstance(grader, Skip):
-                return grader, ""
-            self._hash = self._hash_of(grader)
-        return grader, self._hash
-
-    @property
-    def hash(self) -> str:
-        """That of its grades. Until a case has filled it, that of its options as written."""
-        return self._hash or self.identity
-
-    @property
-    def identity(self) -> str:
+        self.identity = self._hash_of(self.fixed) if self.fixed else self._digest(self.options)
         """A hash that needs no case."""
-        if self.fixed is not None:
-            return self._hash_of(self.fixed)
-        return self._digest(self.options, None)
+        self.hash = self.identity
+        """That of its grades. It is the same for every case."""
+        self._awaits_model = self.fixed is None and hasattr(self.cls, "with_model")
+
+    def bind(self, case: Case) -> Grader:
+        """The grader for this case."""
+        grader = self.fixed or self._fill(case)
+        if self._awaits_model and not isinstance(grader, Skip):
+            self.hash, self._awaits_model = self._hash_of(grader), False
+        return grader
+
+    def settle(self, cases: Iterable[Case]) -> None:
+        """Find which model a templated judge gets, so that skipped cases have its hash too."""
+        for case in cases:
+            if not self._awaits_model:
+                return
+            with suppress(SettingError):  # Binding the case again reports it, with its place.
+                self.bind(case)
 
     def _hash_of(self, grader: Grader) -> str:
         return self._digest(msgspec.structs.asdict(grader), grader.depends_on())
 
-    def _digest(self, options: dict[str, Any], depends_on: Any) -> str:
+    def _digest(self, options: dict[str, Any], depends_on: Any = None) -> str:
         # Defaults are left out, so that a new option in a later release changes no hash.
         fields = _fields(self.cls)
         chosen = {
@@ -171,7 +170,7 @@ def _read(spec: Any) -> tuple[type[Grader], dict[str, Any], str]:
         return cls, options, cls.type
     label = None
     if isinstance(spec, str) or (isinstance(spec, dict) and len(spec) == 1 and not _type_key(spec)):
-        label, spec = read_check(spec)
+        label, spec = _read_check_or_type(spec)
     if not isinstance(spec, dict):
         raise SettingError('a grader is a check such as "calls get_order", or {type: ..., options}')
     if not (key := _type_key(spec)):
@@ -184,6 +183,19 @@ def _read(spec: Any) -> tuple[type[Grader], dict[str, Any], str]:
     if negated:
         options["negate"] = not build(bool, options.get("negate", False), ("negate",))
     return cls, options, label or _spelling(cls, str(spec[key]), negated)
+
+
+def _read_check_or_type(check: str | dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """A word that is no check may be a grader that needs no option, such as `no-leak`."""
+    try:
+        return read_check(check)
+    except SettingError:
+        if isinstance(check, str) and "-" in check and " " not in check:
+            return None, {"type": check}
+        with suppress(SettingError):
+            find_grader(str(check))
+            return None, {"type": check}
+        raise
 
 
 def _type_key(spec: dict[Any, Any]) -> str | None:

@@ -67,7 +67,10 @@ class TextGrader(Grader, frozen=True, kw_only=True):
 
     def grade(self, case: Case, transcript: Transcript) -> Grade:
         if self.replies == "all" or (self.replies is None and self.forbids != self.negate):
-            return self.grade_replies(transcript.replies, case)
+            replies, last = transcript.replies, transcript.output
+            if last and last != replies[-1]:  # recorded beside its messages, not among them
+                replies = [*replies, last]
+            return self.grade_replies(replies, case)
         return self._grade_reply(transcript.output, case, "last reply")
 
     def grade_replies(self, replies: list[str], case: Case) -> Grade:

@@ -6,6 +6,7 @@ When calls were cut from the record, a grade stands only if the unseen calls cou
 from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
+from msgspec import field
 from msgspec.structs import force_setattr
 
 from evalake.graders.base import Grader
@@ -192,7 +193,7 @@ class ExpectedToolCalls(ToolGrader, frozen=True, kw_only=True):
     expected: Any = "{{expected_tool_calls}}"
     mode: Mode = "subset"
     writes_only: bool = False
-    tool_kinds: dict[str, str] = {}
+    tool_kinds: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.expected != "{{expected_tool_calls}}":
