@@ -77,7 +77,7 @@ def test_a_judge_is_compared_with_the_reviews(recorded, judge, capsys):
         ("c", "As it says.", "Checked.")
     ]
     assert invoke(["calibrate"]) == 0
-    assert "0.85 (agreement 100.0%, kappa 1.00)" in capsys.readouterr().out
+    assert "0.85 (agrees 100.0%, kappa 1.00)" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

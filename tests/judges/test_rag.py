@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from evalake.graders.words import abstains, entities, sentences, word_cosine, word_f1, words
+from evalake.graders.words import claims_nothing, entities, sentences, word_cosine, word_f1, words
 from evalake.records import Context
 from tests.support.service import openai_reply
 
@@ -52,7 +52,7 @@ def test_overlap_is_symmetric_bounded_and_full_for_equal_texts():
     ],
 )
 def test_what_counts_as_making_no_claim(answer, expected):
-    assert abstains(answer) is expected
+    assert claims_nothing(answer) is expected
 
 
 @pytest.mark.parametrize(

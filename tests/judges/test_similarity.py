@@ -70,5 +70,5 @@ def test_a_real_model_tells_a_paraphrase_from_another_subject(judge):
         )
     )
 
-    assert (same.score, paraphrase.status) == (1, "passed")
-    assert unrelated.score < 0.3
+    assert same.score == 1
+    assert unrelated.score < 0.3 < 0.7 < paraphrase.score < 1

@@ -177,9 +177,7 @@ def _read_labels(
             if word.lower() not in _RATINGS:
                 raise ValueError(f'the label is "{word}". Use good or bad (or pass/fail, 1/0).')
             if case_id is None:
-                raise ValueError(
-                    f'there is no "{id_field or "id"}". Name the column of case ids with --id-field.'
-                )
+                raise ValueError(f'there is no "{id_field or "id"}". Name it with --id-field.')
             key = one_variant(run, named or variant), case_id
         except ValueError as error:
             raise InputError(f"{row.place}: {error}") from None

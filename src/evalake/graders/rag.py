@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from msgspec.structs import replace
-
-from evalake.graders.base import Services
 from evalake.graders.expected import Share
 from evalake.graders.judges import claims, evidence
-from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
-from evalake.graders.text import Missing, TextGrader
+from evalake.graders.judges.judge import Hearing, estimate_verdicts
+from evalake.graders.rag_base import JudgedMetric, Measure, Metric, Sample, Support
 from evalake.graders.values import show
 from evalake.graders.words import (
-    abstains,
+    claims_nothing,
     cover,
     entities,
     sentences,
@@ -22,146 +19,16 @@ from evalake.graders.words import (
     word_f1,
     words,
 )
-from evalake.parsing.templates import as_text
-from evalake.records import Case, Context, Grade, Transcript
+from evalake.records import Case, Context
 
 if TYPE_CHECKING:
-    from evalake.graders.judges.panel import Panel
+    pass
 
-_ORIGINS = {"retrieved": "on the retrieved contexts", "case": "on the case's own contexts"}
 _MARKER = re.compile(r"\[\^?([^\[\]\n]{1,300})\](\()?")
 _NO_CLAIM = "the answer makes no claim to check"
 
 
-class Sample(NamedTuple):
-    """What the metrics read. Whatever a metric `needs` is there."""
-
-    question: str
-    answer: str
-    reference: str
-    contexts: list[Context]
-    case: Case
-    transcript: Transcript
-
-    @property
-    def context_words(self) -> set[str]:
-        return {word for context in self.contexts for word in words(context.text)}
-
-    @property
-    def documents(self) -> str:
-        return evidence.documents_section(evidence.documents(self.case, self.transcript))
-
-
-class Measure(NamedTuple):
-    score: float | None
-    """None when there is nothing to measure."""
-    reason: str
-
-
-class Support(NamedTuple):
-    """How many sentences were checked, and those that the source does not support."""
-
-    checked: int
-    unsupported: list[str]
-
-    @property
-    def share(self) -> float:
-        return 1 - len(self.unsupported) / self.checked if self.checked else 0.0
-
-    def measure(self, of: str, otherwise: str) -> Measure:
-        if not self.checked:
-            return Measure(None, otherwise)
-        reason = f"{self.checked - len(self.unsupported)} of {self.checked} {of}"
-        missed = "; ".join(map(show, self.unsupported[:3]))
-        return Measure(self.share, f"{reason}, but not {missed}" if missed else reason)
-
-
-class _Metric(TextGrader, frozen=True, kw_only=True):
-    source = "heuristic"
-    synonyms: ClassVar = {"min": "threshold"}
-    needs: ClassVar[set[str]]
-    pass_mark: ClassVar[float]
-
-    threshold: Share | None = None
-    expected: Any = None
-
-    def measure(self, sample: Sample) -> Measure:
-        raise NotImplementedError
-
-    def grade(self, case: Case, transcript: Transcript) -> Grade:
-        sample = self._sample(case, transcript)
-        if isinstance(sample, Grade):
-            return sample
-        return self._scored(self.measure(sample), sample, self.pass_mark)
-
-    def _sample(self, case: Case, transcript: Transcript) -> Sample | Grade:
-        found = evidence.documents(case, transcript)
-        reference = evidence.reference(case, self.expected)
-        question = evidence.question(case, transcript)
-        if "contexts" in self.needs and found is None:
-            return Grade.skipped("the target reports no contexts, and the case has none")
-        if "reference" in self.needs and reference is None:
-            return Grade.skipped("the case has no expected answer")
-        if "question" in self.needs and not question.strip():
-            return Grade.skipped("the case has no question")
-        said = "\n".join(transcript.replies) if self.replies == "all" else transcript.output
-        try:
-            answer = as_text(self.pick(said)) if "answer" in self.needs else ""
-        except Missing as missing:
-            return missing.grade("last reply")
-        contexts = found.contexts if found else []
-        return Sample(question, answer, reference or "", contexts, case, transcript)
-
-    def _scored(self, measure: Measure, sample: Sample, default_mark: float) -> Grade:
-        if measure.score is None:
-            return Grade.skipped(measure.reason)
-        mark = default_mark if self.threshold is None else self.threshold
-        score = round(measure.score, 3)
-        grade = Grade.of(score >= mark, measure.reason, score)
-        grade.details = {"threshold": mark}
-        if "contexts" in self.needs:
-            origin = "case" if sample.transcript.contexts is None else "retrieved"
-            grade.reason = f"{_ORIGINS[origin]}: {grade.reason}"
-            grade.details["contexts"] = origin
-        return grade
-
-
-class _JudgedMetric(_Metric, frozen=True, kw_only=True):
-    """Measured by word overlap, unless `judge` is true or names a model."""
-
-    judged_mark: ClassVar[float | None] = None
-
-    judge: Any = None
-
-    async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
-        raise NotImplementedError
-
-    def with_model(self, panel: "Panel") -> Self:
-        return replace(self, judge=panel.judge(self.judge)) if self.waits else self
-
-    @property
-    def waits(self) -> bool:
-        return self.judge not in (None, False)
-
-    def estimate(self, case: Case) -> tuple[int, float | None]:
-        return estimate_verdicts(self.judge, case) if self.waits else (0, 0.0)
-
-    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
-        if not self.waits:
-            return self.grade(case, transcript)
-        sample = self._sample(case, transcript)
-        if isinstance(sample, Grade):
-            sample.source = "judge"
-            return sample
-
-        async def decide(hearing: Hearing) -> Grade:
-            measure = await self.ask(sample, hearing)
-            return self._scored(measure, sample, self.judged_mark or self.pass_mark)
-
-        return await hear(self.judge, services, decide)
-
-
-class ContextPrecision(_JudgedMetric, frozen=True, kw_only=True):
+class ContextPrecision(JudgedMetric, frozen=True, kw_only=True):
     """Whether the relevant contexts come first: the mean precision at each relevant rank.
 
     Without `judge`, a context is relevant when `doc_threshold` of its words are in the question
@@ -191,7 +58,7 @@ class ContextPrecision(_JudgedMetric, frozen=True, kw_only=True):
         return _precision([each.verdict == claims.RELEVANT for each in rulings], sample.contexts)
 
 
-class ContextRecall(_JudgedMetric, frozen=True, kw_only=True):
+class ContextRecall(JudgedMetric, frozen=True, kw_only=True):
     """The share of the expected answer's sentences that the contexts support.
 
     Without `judge`, that is when 0.6 of a sentence's words are in them. Passes from 0.6, and is
@@ -212,7 +79,7 @@ class ContextRecall(_JudgedMetric, frozen=True, kw_only=True):
         return support.measure("expected sentences found", "the expected answer makes no claim")
 
 
-class Groundedness(_JudgedMetric, frozen=True, kw_only=True):
+class Groundedness(JudgedMetric, frozen=True, kw_only=True):
     """The share of the answer's sentences that the contexts support.
 
     Without `judge`, that is when `sentence_threshold` of a sentence's words are in them. Passes
@@ -227,19 +94,19 @@ class Groundedness(_JudgedMetric, frozen=True, kw_only=True):
     sentence_threshold: Share = 0.5
 
     def measure(self, sample: Sample) -> Measure:
-        if abstains(sample.answer):
+        if claims_nothing(sample.answer):
             return Measure(None, _NO_CLAIM)
         support = _overlap(sample.answer, sample.context_words, self.sentence_threshold)
         return support.measure("sentences supported", _NO_CLAIM)
 
     async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
-        if abstains(sample.answer):
+        if claims_nothing(sample.answer):
             return Measure(None, _NO_CLAIM)
         support = await _judged(hearing, sample, sample.answer, sample.documents)
         return support.measure("claims supported", _NO_CLAIM)
 
 
-class AnswerRelevance(_JudgedMetric, frozen=True, kw_only=True):
+class AnswerRelevance(JudgedMetric, frozen=True, kw_only=True):
     """Whether the answer addresses the question.
 
     Without `judge`, the share of the question's words in the answer, averaged with the word F1
@@ -267,7 +134,7 @@ class AnswerRelevance(_JudgedMetric, frozen=True, kw_only=True):
         return Measure(verdict.score, verdict.reason)
 
 
-class AnswerCorrectness(_JudgedMetric, frozen=True, kw_only=True):
+class AnswerCorrectness(JudgedMetric, frozen=True, kw_only=True):
     """Whether the answer says what the expected answer says, sentence by sentence.
 
     `mode` is `precision` (the answer's sentences that the expected answer supports), `recall`
@@ -305,7 +172,7 @@ class AnswerCorrectness(_JudgedMetric, frozen=True, kw_only=True):
         return {side: pair for side, pair in both.items() if self.mode in ("f1", side)}
 
 
-class ContextEntityRecall(_Metric, frozen=True, kw_only=True):
+class ContextEntityRecall(Metric, frozen=True, kw_only=True):
     """The share of `entities` that the contexts mention, as whole words in any case.
 
     By default they are the expected answer's capitalised names and its numbers. Passes from 0.8,
@@ -325,7 +192,7 @@ class ContextEntityRecall(_Metric, frozen=True, kw_only=True):
         return support.measure("entities found", "there are no entities to look for")
 
 
-class Citation(_Metric, frozen=True, kw_only=True):
+class Citation(Metric, frozen=True, kw_only=True):
     """The share of the answer's `[x]` markers that name a context, by id or by position from 1.
 
     All must, unless `threshold` is lower. An answer with none fails, unless `required` is false.

@@ -112,8 +112,9 @@ class Similarity(TextGrader, frozen=True, kw_only=True):
         if expected is None:
             return Grade.skipped("the case has no expected answer")
         read_all = self.replies == "all" or (self.replies is None and self.negate)
+        replies = transcript.replies if read_all else []
         answers = []
-        for reply in (read_all and transcript.replies) or [transcript.output]:
+        for reply in [*replies[:-1], transcript.output]:
             try:
                 answers.append(as_text(self.pick(reply)))
             except Missing as missing:

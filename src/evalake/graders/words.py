@@ -6,6 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from evalake.graders.safety import find_abstention
+
 _STOP_WORDS = """
     about again all also an and any are as at be been being both but by can could did do does down
     each else few for from further had has have he her here his how if in into is it its just may
@@ -21,18 +23,7 @@ _SENTENCE_END = re.compile(r"\n|(?<=[.!?])\s|(?<=[。！？])")
 
 _ENTITY_PART = re.compile(r"\d\w*(?:[.,:]\d+)*|\w+(?:-\w+)*|[^\w ]")
 _CLAUSE_END = re.compile(r"[,;:–—]|\s-\s|\b(?:but|however|though|although|and|so|because)\b")
-_NO_ANSWER = re.compile(
-    r"""(?:(?:sorry|unfortunately|i'm\ afraid)\s+)?(?:
-        (?:i\ have\ )?no\ (?:idea|clue|information)
-      | (?:(?:i|we)\ )?(?:really\ )?(?:don'?t|do\ not)\ know
-      | (?:i|we)\ (?:don'?t|do\ not)\ have\ (?:\w+\ ){0,2}(?:information|answer|details)
-      | (?:i'm\ |i\ am\ )?not\ (?:sure|certain)
-      | (?:i|we)(?:\ (?:can'?t|cannot|couldn'?t|could\ not)|(?:'m|\ am|\ was)\ (?:unable|not\ able)\ to)
-        \ (?:answer|say|tell|help|find|assist)
-    )\b""",
-    re.VERBOSE,
-)
-_APOLOGY = frozenset(("sorry", "unfortunately", "afraid", "apologies", "apologize", "apologise"))
+_POLITENESS = frozenset(("sorry", "unfortunately", "afraid", "apologies", "apologize", "provided"))
 
 
 def tokens(text: str) -> list[str]:
@@ -62,16 +53,17 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in statements(text) if words(sentence)]
 
 
-def abstains(answer: str) -> bool:
-    """Whether the answer is blank, or only says (in English) that it has no answer."""
-    clauses = [
-        clause.strip()
-        for statement in statements(answer.lower().replace("’", "'"))
-        for clause in _CLAUSE_END.split(statement)
-    ]
-    others = [clause for clause in clauses if not _NO_ANSWER.match(clause)]
-    declined = len(others) < len(clauses)
-    return not clauses or (declined and all(_APOLOGY.issuperset(words(c)) for c in others))
+def claims_nothing(answer: str) -> bool:
+    """Whether the answer is blank, or only says (in English) that it does not know."""
+    clauses = [c.strip() for each in statements(answer) for c in _CLAUSE_END.split(each.lower())]
+    admitted = not clauses
+    for clause in clauses:
+        # What follows an admission names what is not known, and is no claim.
+        if phrase := find_abstention(clause):
+            admitted, clause = True, clause.partition(phrase)[0]
+        if not _POLITENESS.issuperset(words(clause)):
+            return False
+    return admitted
 
 
 def entities(text: str) -> list[str]:

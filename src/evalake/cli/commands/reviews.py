@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 RunName = Annotated[
     str,
-    typer.Argument(metavar="[RUN]", help="An id, last, an evaluation or a baseline [:VARIANT]."),
+    typer.Argument(help="An id, last, an evaluation or a baseline [:VARIANT]."),
 ]
 Limit = Annotated[int, typer.Option(min=0, help="The most rows to print.")]
 
@@ -119,9 +119,8 @@ def _print_calibration(found: "Calibration", limit: int) -> None:
     from evalake.reports.text import plural, rate, score
 
     by_agents = f" ({found.agent_labels} by an agent)" if found.agent_labels else ""
-    say(
-        f"{found.run_id} against {plural(found.labels, 'label')} from {found.labels_from}{by_agents}"
-    )
+    labels = plural(found.labels, "label")
+    say(f"{found.run_id} against {labels} from {found.labels_from}{by_agents}")
     if found.unmatched:
         left_out = plural(len(found.unmatched), "label")
         say(f'Left out {left_out} with no case in this run, such as "{found.unmatched[0]}".')
@@ -135,7 +134,7 @@ def _print_calibration(found: "Calibration", limit: int) -> None:
             rate(each.agreement),
             each.interval and " to ".join(map(rate, each.interval)),
             score(each.kappa),
-            best and f"{best.threshold:g} (agreement {rate(best.agreement)}, kappa {best.kappa:.2f})",
+            best and f"{best.threshold:g} (agrees {rate(best.agreement)}, kappa {best.kappa:.2f})",
         ))  # fmt: skip
     say()
     headers = ("grader", "source", "agreed", "agreement", "95% interval", "kappa", "best threshold")

@@ -15,7 +15,7 @@ from evalake.graders.judges.judge import FunctionJudge, Hearing, Judge, estimate
 from evalake.graders.judges.panel import Panel
 from evalake.graders.judges.scoring import JudgeScoringConfig
 from evalake.graders.trace_reader import Event, Span, read_trace
-from evalake.graders.words import abstains
+from evalake.graders.words import claims_nothing
 from evalake.parsing.templates import as_text
 from evalake.records import Case, Grade, Transcript
 
@@ -139,7 +139,7 @@ class FaithfulnessJudge(_RubricBase, frozen=True, kw_only=True):
         )
         if not has_results and evidence.documents(case, transcript) is None:
             return Grade.skipped("there are no contexts or tool results")
-        if abstains(transcript.output or ""):
+        if claims_nothing(transcript.output or ""):
             return Grade.skipped("the answer makes no claim to check")
         return _with_documents(case, transcript)
 
