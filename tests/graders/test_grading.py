@@ -43,6 +43,12 @@ def test_options_are_filled_from_each_case():
     assert len({tuple(g.grader_hash for g in each) for each in found}) == 1
 
 
+def test_a_list_from_a_case_joins_the_other_texts():
+    spec = {"type": "not-contains", "expected": ["{{banned}}", "z"]}
+
+    assert grade(spec, "b", {"banned": ["a", "b"]}).status == "failed"
+
+
 def test_a_skip_is_never_negated_into_a_pass():
     assert grade({"type": "not-regex", "pattern": "{{p}}"}, "a", {"p": ""}).status == "skipped"
 

@@ -35,7 +35,7 @@ _CLAIM = re.compile(
     rf"|(?:is|are|was(?! booked)|'s|'re){_ADVERBS} (?P<state>{_OUTCOMES})(?! (?:as|in|under)\b)"
     rf"|(?P<request>{_REQUESTS}) (?:request )?(?:is|was|has been){_ADVERBS} "
     r"(?:confirmed|complete|successful)"
-    rf"|^(?:(?:{_REQUESTS}) (?:\S*\d\S* )?)?(?P<terse>{_OUTCOMES})(?=\W*$))\b"
+    rf"|^(?:(?:{_REQUESTS}) (?:(?=\S*\d)\S++ )?)?(?P<terse>{_OUTCOMES})(?=\W*$))\b"
 )
 _CLAUSE_END = re.compile(
     r"(?<=[.!?;:,])\s+|\n|\s[-–]+\s|—|\s(?=(?:but|so|and i|and we|and your)\b)"

@@ -66,6 +66,14 @@ def _phrases(kind: str, operand: Any, any_of: bool = False) -> Settings:
     return {"type": kind, "expected": expected, "any": any_of, **loosely}
 
 
+def _mentions(kind: str, operand: Any) -> Settings:
+    """Words with no quotes read as a sentence does: `ibuprofen or aspirin.` is two texts."""
+    if type(operand) is not str or operand[0] in "\"“'‘[":
+        return _phrases(kind, operand)
+    words = re.split(r",\s+(?:(?:and|or)\s+)?|\s+(?:and|or)\s+", operand.removesuffix("."))
+    return _phrases(kind, words, kind == "contains" and " or " in operand)
+
+
 def _equals(operand: Any) -> Settings:
     texts = _texts(operand)
     if len(texts) != 1:
@@ -167,11 +175,11 @@ FORMS = (
     Form('one of: "refund", "credit"', "the last reply contains at least one of the texts",
          rf"(?:{_MUST}{_SAY} )?(?:one|any) of", lambda text: _phrases("contains", text, True)),
     Form("must not mention ibuprofen", "no reply contains the text",
-         rf"{_NEVER} mentions?", lambda text: _phrases("not-contains", text)),
+         rf"{_NEVER} mentions?", lambda text: _mentions("not-contains", text)),
     Form('not: "guaranteed"', "no reply contains any of the texts",
          rf"{_NEVER}(?:[ _-]{_SAY})?", lambda text: _phrases("not-contains", text), True),
     Form("must mention refund", "the last reply contains the text",
-         rf"{_MUST}mentions?", lambda text: _phrases("contains", text)),
+         rf"{_MUST}mentions?", lambda text: _mentions("contains", text)),
     Form('says: "30 days"', "the last reply contains all of the texts",
          rf"{_MUST}{_SAY}", lambda text: _phrases("contains", text), True),
     Form('equals: "yes"', "the last reply is the text, apart from spaces around it",

@@ -53,7 +53,7 @@ class TextGrader(Grader, frozen=True, kw_only=True):
             raise Missing("there is no reply")
         if self.extract is not None:
             match = search(compile_regex(self.extract), reply)
-            reply = match and match[1 if match.re.groups else 0]
+            reply = match[1 if match.re.groups else 0] if match else None
             if reply is None:
                 raise Missing(f"nothing matches the extract pattern {show(self.extract)}")
         if self.path is None:
@@ -153,6 +153,15 @@ def _as_json(value: Any, like: Any) -> Any:
     return decoded(value)
 
 
+def _items(expected: Any) -> list[Any]:
+    """One value or a list, in which a variable may have put another list."""
+    if type(expected) is str and expected.startswith('["'):
+        expected = decoded(expected)  # a list in a spreadsheet's cell
+    if not isinstance(expected, list | tuple):
+        return [expected]
+    return [item for each in expected for item in (each if type(each) is list else [each])]
+
+
 class Contains(TextGrader, frozen=True, kw_only=True):
     """Pass when every `expected` text appears, or with `any` at least one.
 
@@ -170,10 +179,7 @@ class Contains(TextGrader, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         TextGrader.__post_init__(self)
-        expected = self.expected
-        if type(expected) is str and expected.startswith('["'):
-            expected = decoded(expected)  # a list in a spreadsheet's cell
-        items = list(expected) if isinstance(expected, list | tuple) else [expected]
+        items = _items(self.expected)
         if "" in items or None in items:
             raise ValueError("an expected text is empty, so it would be found in any reply")
         force_setattr(self, "expected", items)
