@@ -232,3 +232,10 @@ def test_the_terminal_shows_why_and_keeps_text_inert(capsys):
     for expected in ("[red]no refund", "refunds", "p50 latency rose", "Plain rule", "Failed."):
         assert expected in shown
     assert "\x1b" not in shown
+
+
+def test_part_of_a_suite_does_not_look_like_other_graders():
+    first, second = (answer(grade(1, "expected", grader_hash=each)) for each in "12")
+    two_runs({"a": first, "b": second}, {"b": second})
+
+    assert compare("last", "run-1").warnings == []

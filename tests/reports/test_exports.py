@@ -173,3 +173,11 @@ def test_the_page_filters_sorts_and_opens_a_cell_beside_its_baseline(run, page):
         assert expected in cell
     assert page.locator("img").count() == 0
     assert (problems, requests) == ([], [address])
+
+
+def test_a_check_per_case_does_not_bury_the_shared_graders():
+    store_run(None, {"v1": {f"c{n}": answer(grade(1, f"own {n}"), 1) for n in range(60)}})
+
+    page = export_run("last", "report.md").read_text("utf-8")
+
+    assert page.index("| similarity |") < page.index("| own 0 |") < page.index("And 11 more")

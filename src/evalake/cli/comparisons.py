@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from evalake.cli.output import LABEL_STYLES, Cell, say, table
+from evalake.cli.output import LABEL_STYLES, console, say, table
 from evalake.comparison.matrix import Matrix
 from evalake.comparison.outcome import Comparison
 from evalake.comparison.summaries import PLAIN_RULE, ColumnSummary
@@ -42,15 +42,11 @@ def comparison(result: Comparison, limit: int) -> None:
 
 
 def matrix(result: Matrix, by_tag: bool) -> None:
-    _columns(result.columns, result.baseline is not None)
+    _columns(result.columns)
     counts = [f"{wording.words(name)} {count:,}" for name, count in result.counts.items() if count]
     say(f"\nCases: {', '.join(counts) or 'none match'}")
     if shown := result.cases.height:
-        say()
-        table(
-            ["case", *(column.column.replace(":", "\n", 1) for column in result.columns)],
-            ([_name(row), *map(_cell, row["cells"])] for row in result.iter_rows()),
-        )
+        _grid(result)
         say(f"\n{wording.KEY}", "dim")
     first, last = result.view.offset + 1, result.view.offset + shown
     if shown and shown < result.total:
@@ -64,21 +60,49 @@ def matrix(result: Matrix, by_tag: bool) -> None:
     _notes(result.warnings, result.baseline is not None)
 
 
-def _columns(columns: list[ColumnSummary], compared: bool) -> None:
+def _columns(columns: list[ColumnSummary]) -> None:
     headers = ["column", "passed", "pass rate", "mean score"]
-    rows = []
-    for column in columns:
-        row = [column.column, wording.passes(column)]
-        row += [text.rate(column.pass_rate), text.score(column.mean_score)]
-        if change := column.change:
-            row += [f"{change.counts['regressed']:,}", f"{change.counts['improved']:,}"]
-            row += [text.score_change(change.score_delta)]
-            row += [f"{change.baseline}: {wording.difference(change)}"]
-        elif compared:
-            row += ["", "", "", "(the baseline)"]
-        rows.append(row)
-    headers += ["▼", "▲", "score change", "pass rate against"] if compared else []
-    table(headers, rows, right=headers[1:7])
+    totals = (
+        [c.column, wording.passes(c), text.rate(c.pass_rate), text.score(c.mean_score)]
+        for c in columns
+    )
+    table(headers, totals, right=headers[1:])
+    changes = [
+        [
+            *(column.column, change.baseline),
+            *(f"{change.counts['regressed']:,}", f"{change.counts['improved']:,}"),
+            *(text.score_change(change.score_delta), text.points(change.delta)),
+            " to ".join(map(text.points, change.interval or ())),
+            text.p_value(change.p_value),
+        ]
+        for column in columns
+        if (change := column.change)
+    ]
+    if changes:
+        headers = ["column", "baseline", "▼", "▲", "score", "pass rate", "95% interval", "p"]
+        say("\nChange from the baseline (pass rate in points)", "bold")
+        table(headers, changes, right=headers[2:])
+
+
+def _grid(result: Matrix) -> None:
+    """The page, as several tables when its columns do not fit side by side."""
+    rows = list(result.iter_rows())
+    names = [_name(row) for row in rows]
+    cells = [[_cell(cell) for cell in row["cells"]] for row in rows]
+    heads = [column.column.replace(":", "\n", 1) for column in result.columns]
+    room = console().width - max(map(len, ["case", *names]))
+    starts, used = [0], 0
+    for place, head in enumerate(heads):
+        width = 2 + max(map(len, [*head.splitlines(), *(row[place][0] for row in cells)]))
+        if used and used + width > room:
+            starts.append(place)
+            used = 0
+        used += width
+    for part in map(slice, starts, [*starts[1:], None]):
+        say()
+        table(
+            ["case", *heads[part]], ([n, *row[part]] for n, row in zip(names, cells, strict=True))
+        )
 
 
 def _cases(title: str, cells: pl.DataFrame, limit: int, several: bool) -> None:
@@ -138,9 +162,9 @@ def _notes(warnings: list[str], compared: bool) -> None:
         say(PLAIN_RULE, "dim")
 
 
-def _cell(cell: dict[str, Any] | None) -> Cell:
+def _cell(cell: dict[str, Any] | None) -> tuple[str, str]:
     style = cell and (_CHANGE_STYLES.get(cell["change"]) or LABEL_STYLES.get(cell["label"]))
-    return wording.cell_text(cell), style or ""
+    return wording.cell_text(cell), str(style or "")
 
 
 def _name(case: dict[str, Any]) -> str:

@@ -134,7 +134,7 @@ def build_comparison(
     cells = with_reasons(store, columns, read_cells(store, columns, threshold))
     counts, summaries = count_changes(cells), summarise_columns(columns, cells)
     findings = find_over_limits(store, columns, cells, limits, threshold)
-    failures = [str(finding) for finding in findings if finding.blocking]
+    failures = [str(finding) for finding in findings if finding.blocking][:10]
     if fail_on_missing and counts["missing"]:
         failures.insert(0, f"Missing cases: {counts['missing']:,}.")
     if counts["regressed"] > max_regressions:

@@ -125,7 +125,7 @@ def by_tag(cells: pl.DataFrame, *keys: str) -> pl.DataFrame:
 def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[str]:
     """What, besides the product, differs between the columns and their baselines."""
     pairs = [(column, column.baseline) for column in columns if column.baseline]
-    graders = {name: None for c, b in pairs for name in changed_graders(b.summary, c.summary)}
+    graders = {name: None for c, b in pairs for name in _changed_graders(c, b)}
     warnings = []
     if all(column.is_baseline for column in columns):
         warnings.append(
@@ -150,6 +150,15 @@ def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[
     return warnings
 
 
+def _changed_graders(column: Column, baseline: Column) -> list[str]:
+    after, before = column.run, baseline.run
+    same_cases = after.dataset_hash == before.dataset_hash and after.cases == before.cases
+    # A case's own checks are graders too, so other cases give other hashes with no grader edited.
+    if after.graders_hash == before.graders_hash and not same_cases:
+        return []
+    return changed_graders(baseline.summary, column.summary)
+
+
 def _change(column: Column, baseline: Column, totals: dict[str, Any]) -> ColumnChange:
     paired = paired_difference(totals["differences"])
     return ColumnChange(
@@ -165,5 +174,5 @@ def _change(column: Column, baseline: Column, totals: dict[str, Any]) -> ColumnC
         p_value=paired.p_value,
         score_delta=totals["score_delta"],
         changed_cases=totals["changed_cases"],
-        changed_graders=changed_graders(baseline.summary, column.summary),
+        changed_graders=_changed_graders(column, baseline),
     )

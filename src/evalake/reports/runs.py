@@ -115,9 +115,12 @@ def write_markdown(file: IO[str], store: Store, selection: Selection) -> None:
         "\n## Graders\n\n"
         + markdown_header("Grader", *(markdown(c.column) for c in matrix.columns))
     )
-    for grader, source, summaries in wording.grader_rows(run):
+    graders, more = wording.grader_rows(run)
+    for grader, source, summaries in graders:
         name = markdown(wording.grader_name(grader, source))
         file.write(markdown_row(name, *map(wording.grader_text, summaries)))
+    if more:
+        file.write(f"\nAnd {more:,} more, used by fewer cases.\n")
     file.writelines(_markdown_problems(store, selection, matrix))
     file.writelines(matrices.markdown_cases(matrix))
 

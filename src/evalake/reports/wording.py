@@ -1,5 +1,6 @@
 """How results and changes are put into words, in the terminal and in every report."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -108,13 +109,19 @@ def facts(run: Run) -> list[str]:
     return [fact for fact in found if isinstance(fact, str) and fact]
 
 
-def grader_rows(run: Run) -> list[tuple[str, str, list[GraderSummary | None]]]:
-    """Each grader, its source, and its summary on each variant."""
-    sources = {g.grader: g.source for variant in run.variants for g in variant.graders}
-    by_name = [{g.grader: g for g in variant.graders} for variant in run.variants]
-    return [
-        (name, source, [each.get(name) for each in by_name]) for name, source in sources.items()
-    ]
+def grader_rows(run: Run) -> tuple[list[tuple[str, str, list[GraderSummary | None]]], int]:
+    """The most used graders, each with its source and its summary on each variant.
+
+    Cases' own checks can make thousands of graders, so the number left out comes with them.
+    """
+    uses: Counter[tuple[str, str]] = Counter()
+    for variant in run.variants:
+        uses.update(
+            {(g.grader, g.source): g.passed + g.failed + g.errored for g in variant.graders}
+        )
+    by_key = [{(g.grader, g.source): g for g in variant.graders} for variant in run.variants]
+    rows = [(*key, [each.get(key) for each in by_key]) for key, _ in uses.most_common(50)]
+    return rows, len(uses) - len(rows)
 
 
 def grader_text(summary: GraderSummary | None) -> str:
