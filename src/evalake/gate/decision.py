@@ -96,7 +96,7 @@ class Decision:
             del self._watched[DRIFT_PROBES:]
         elif self._settled():
             self._watched.clear()
-        self.rounds = 0
+        self.rounds = self.trials = 0
 
     def next_round(self) -> list[Request]:
         """The trials to make now. None are left once the verdict is settled."""
@@ -112,6 +112,7 @@ class Decision:
     def record(self, requests: Sequence[Request], passed: Sequence[bool | None]) -> None:
         """Take a round's outcomes, in order. A trial that could not be scored is None."""
         self.rounds += 1
+        self.trials += len(requests)
         lost = gained = 0
         before: bool | None = None
         for (side, case_id), outcome in zip(requests, passed, strict=True):

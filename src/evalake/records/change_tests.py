@@ -163,8 +163,8 @@ class Reuse(Struct, kw_only=True):
     """Reused cases whose answers were graded again, because a check or the judge changed."""
     ran_cases: int = 0
     """Cases that production had to answer now."""
-    saved_calls: int = 0
     saved_usd: float | None = None
+    """What the reused answers had cost. None when that is not known."""
 
 
 class ChangeTest(Entry, kw_only=True):
@@ -184,10 +184,15 @@ class ChangeTest(Entry, kw_only=True):
     suite_cases: int = 0
     """Cases in the dataset, of which a stage or partial test ran only `cases`."""
     run_id: str | None = None
-    """Holds the candidate's first trials, in the column `candidate.variant`."""
-    production_run_id: str | None = None
-    """Holds production's, in the column `production.variant`. Usually the same run."""
-    confirmation_run_id: str | None = None
+    """The finished run that holds both sides' first trials, in the columns `production.variant`
+    and `candidate.variant`. None when the test ended before that."""
+    confirmation_run_ids: list[str] = []
+    stop_reason: str | None = None
+    """Why it could make no more calls. The same test, run again, carries on from there."""
+    path: str = ""
+    """The evaluation's file, from the workspace."""
+    baseline: str | None = None
+    """The stored baseline that stood for production."""
     production: Snapshot | None = None
     candidate: Snapshot
     candidate_name: str = ""

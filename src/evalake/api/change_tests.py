@@ -1,0 +1,272 @@
+"""Change tests: production against a candidate, gated."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evalake.api.common import WorkspaceLike, open_store, run_sync
+from evalake.api.runs import load
+from evalake.errors import InputError, NotFoundError, NothingSelected, suggest
+from evalake.evaluations.evaluation import Evaluation
+from evalake.evaluations.workspace import Workspace
+from evalake.gate.change_test import TestPlan, run_change_test
+from evalake.gate.diff import diff_variants
+from evalake.gate.git_base import variant_at
+from evalake.gate.reuse import Column
+from evalake.gate.sides import (
+    Overrides,
+    Sides,
+    baseline_snapshot,
+    choose_sides,
+    default_variant,
+    describe,
+    find_baseline,
+    restored,
+    stored_variant,
+)
+from evalake.models.session import Session
+from evalake.records import Snapshot
+from evalake.records.change_tests import ChangeTest, SettingChange
+from evalake.reports import change_test_files
+from evalake.runner.progress import OnProgress
+
+_LISTED = ("test_id", "created_at", "evaluation", "environment", "stage", "candidate_name",
+           "baseline", "verdict", "summary", "cases", "calls", "cost_usd", "run_id")  # fmt: skip
+
+
+def change_test(
+    file: str | Path,
+    *,
+    candidate: str | None = None,
+    base: str | None = None,
+    stage: str | None = None,
+    case_ids: Sequence[str] = (),
+    system: str | None = None,
+    model: str | None = None,
+    params: dict[str, Any] | None = None,
+    tools: list[dict[str, Any]] | None = None,
+    code_sha: str | None = None,
+    note: str | None = None,
+    trials: int | None = None,
+    environment: str | None = None,
+    allow_production: bool = False,
+    max_cost: float | None = None,
+    concurrency: int | None = None,
+    resume: bool = False,
+    diagnose: bool = True,
+    test_id: str | None = None,
+    on_progress: OnProgress = None,
+    workspace: WorkspaceLike = None,
+) -> ChangeTest:
+    """Test a candidate against production, and store the result.
+
+    The candidate is the variant `candidate`, else the production variant as it stands in the
+    working tree. `system`, `model`, `params`, `tools`, `code_sha` and `note` override it.
+    Bad input raises `InputError` before any call.
+    """
+    plan = plan_change_test(
+        load(file, environment=environment, workspace=workspace),
+        candidate=candidate,
+        base=base,
+        overrides=Overrides(
+            system=system, model=model, params=params, tools=tools, commit=code_sha, note=note
+        ),
+        stage=stage,
+        case_ids=[case_ids] if isinstance(case_ids, str) else case_ids,
+        trials=trials,
+        allow_production=allow_production,
+        resume=resume,
+        diagnose=diagnose,
+        test_id=test_id,
+    )
+    return start_change_test(
+        plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
+    )
+
+
+def plan_change_test(
+    evaluation: Evaluation,
+    *,
+    candidate: str | None = None,
+    base: str | None = None,
+    overrides: Overrides | None = None,
+    **options: Any,
+) -> TestPlan:
+    """Choose the two sides, and refuse bad input. `options` are the other fields of `TestPlan`.
+
+    It makes no call, so a server can answer with its error before starting the test.
+    """
+    store = open_store(evaluation.workspace)
+    sides = choose_sides(evaluation, store, candidate=candidate, base=base, overrides=overrides)
+    plan = TestPlan(evaluation=evaluation, sides=sides, **options)
+    plan.check()
+    return plan
+
+
+def plan_change_tests(
+    file: str | Path,
+    *,
+    environment: str | None = None,
+    workspace: WorkspaceLike = None,
+    **options: Any,
+) -> list[TestPlan]:
+    """`plan_change_test` for a file, or for each evaluation of a folder that has no `skip`."""
+    paths = Workspace.find(workspace).locate(file)
+    loaded = [load(path, environment=environment, workspace=workspace) for path in paths]
+    wanted = [each for each in loaded if len(loaded) == 1 or not each.spec.skip]
+    if not wanted:
+        raise NothingSelected(f"Every evaluation of {file} is skipped.")
+    return [plan_change_test(each, **options) for each in wanted]
+
+
+def start_change_test(
+    plan: TestPlan,
+    *,
+    max_cost: float | None = None,
+    concurrency: int | None = None,
+    on_progress: OnProgress = None,
+) -> ChangeTest:
+    """Run a planned test to its verdict, and store it."""
+    limits = plan.evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
+    store = open_store(plan.evaluation.workspace)
+
+    async def work() -> ChangeTest:
+        async with Session(limits) as session:
+            return await run_change_test(plan, store, session, on_progress)
+
+    return run_sync(work())
+
+
+def gate_run(
+    run: str,
+    *,
+    baseline: str,
+    allow_production: bool = False,
+    max_cost: float | None = None,
+    concurrency: int | None = None,
+    diagnose: bool = True,
+    test_id: str | None = None,
+    on_progress: OnProgress = None,
+    workspace: WorkspaceLike = None,
+) -> ChangeTest:
+    """Gate a finished run, or `RUN:VARIANT`, against a named baseline's stored trials.
+
+    Its answers are the candidate's first trials, and only the candidate is re-run. With no
+    baseline of that name for its evaluation and environment, the verdict is `undecided`.
+    """
+    store = open_store(workspace)
+    selection = store.resolve(run)
+    made = selection.run
+    if not made.full_suite:
+        raise InputError(f"Run {made.run_id} covers part of the suite, so it cannot be gated.")
+    evaluation = load(made.path or made.evaluation, environment=made.environment, workspace=workspace)
+    snapshots = {each.variant: each for each in store.snapshots(made)}
+    name = selection.variant or (
+        next(iter(snapshots)) if len(snapshots) == 1 else default_variant(evaluation)
+    )
+    stored = find_baseline(store, made.evaluation, made.environment, baseline)
+    sides = Sides(
+        candidate=restored(evaluation, snapshots[made.summary(name).variant]),
+        candidate_name=name,
+        production=stored_variant(evaluation, store, stored, name) if stored else None,
+        source=describe(stored) if stored else "",
+        baseline=stored,
+        stored_only=True,
+    )
+    plan = TestPlan(
+        evaluation=evaluation,
+        sides=sides,
+        trials=made.trials,
+        allow_production=allow_production,
+        resume=True,
+        diagnose=diagnose,
+        answered=Column(made, name),
+        test_id=test_id,
+    )
+    return start_change_test(
+        plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
+    )
+
+
+def list_change_tests(
+    evaluation: str | None = None, *, limit: int | None = None, workspace: WorkspaceLike = None
+) -> pl.DataFrame:
+    """One row per stored test, newest first."""
+    tests = open_store(workspace).scan_entries(ChangeTest).select(_LISTED)
+    if evaluation is not None:
+        tests = tests.filter(pl.col("evaluation").str.to_lowercase() == pl.lit(evaluation.lower()))
+    newest = tests.unique("test_id", keep="last").sort("created_at", descending=True)
+    return newest.slice(0, limit).collect()
+
+
+def get_change_test(test_id: str = "last", *, workspace: WorkspaceLike = None) -> ChangeTest:
+    """The stored test with this id; or the newest, of all (`last`) or of an evaluation."""
+    store = open_store(workspace)
+    if found := store.entries(ChangeTest, test_id=test_id):
+        return found[-1]
+    listed = list_change_tests(None if test_id == "last" else test_id, limit=1, workspace=workspace)
+    if listed.height:
+        return store.entries(ChangeTest, test_id=listed["test_id"][0])[-1]
+    known = list_change_tests(workspace=workspace)["test_id"]
+    hint = suggest(test_id, known) if len(known) else "Start one with: evalake test FILE"
+    raise NotFoundError(f'No change test "{test_id}". {hint}')
+
+
+def change_test_report(
+    test: ChangeTest | str, format: str = "markdown", *, workspace: WorkspaceLike = None
+) -> str:
+    """The report as `markdown`, `html`, `csv`, `json` or `junit` text."""
+    found = get_change_test(test, workspace=workspace) if isinstance(test, str) else test
+    return change_test_files.render(found, format, open_store(workspace))
+
+
+def export_change_test(
+    test: ChangeTest | str, path: str | Path, *, workspace: WorkspaceLike = None
+) -> Path:
+    """Write the report. The suffix picks the format: .md, .html, .csv, .json or .xml (JUnit)."""
+    found = get_change_test(test, workspace=workspace) if isinstance(test, str) else test
+    change_test_files.export(found, Path(path), open_store(workspace))
+    return Path(path)
+
+
+def variant_diff(
+    file: str | Path,
+    before: str | None = None,
+    after: str | None = None,
+    *,
+    base: str | None = None,
+    environment: str | None = None,
+    workspace: WorkspaceLike = None,
+) -> list[SettingChange]:
+    """What differs between two variants: each one of the file's, a baseline or `RUN:VARIANT`.
+
+    `after` defaults to the production variant in the working tree. `before` defaults to stored
+    production, and with `base` it is read from that commit.
+    """
+    evaluation = load(file, environment=environment, workspace=workspace)
+    later = _snapshot(evaluation, after or default_variant(evaluation))
+    if base:
+        return diff_variants(variant_at(evaluation, base, before, later.variant).snapshot, later)
+    return diff_variants(_snapshot(evaluation, before), later)
+
+
+def _snapshot(evaluation: Evaluation, name: str | None) -> Snapshot:
+    store = open_store(evaluation.workspace)
+    if name is not None and name in evaluation.variants:
+        return evaluation.variants[name].snapshot
+    stored = find_baseline(store, evaluation.name, evaluation.environment.name, name or "production")
+    if stored:
+        return baseline_snapshot(store, stored, evaluation.spec.production)
+    if name is None:
+        raise NotFoundError("No production is stored. Name two variants, or give --base GIT_REF.")
+    try:
+        selection = store.resolve(name)
+    except NotFoundError:
+        hint = suggest(name, evaluation.variants)
+        raise NotFoundError(f'No variant, baseline or run is named "{name}". {hint}') from None
+    found = [s for s in store.snapshots(selection.run) if selection.variant in (None, s.variant)]
+    if len(found) > 1:
+        raise InputError(f'"{name}" has several variants. Pick one: {name}:{found[0].variant}')
+    return found[0]

@@ -1,0 +1,60 @@
+"""A change test's report in the terminal."""
+
+from collections.abc import Sequence
+
+from evalake.cli.output import Cell, say, table
+from evalake.records.change_tests import ChangeTest
+from evalake.reports import text
+from evalake.reports.change_test import Card, Table, Toned, facts, headline, sections
+
+_STYLES = {"ready": "green", "passed": "green", "blocked": "red", "regressed": "red"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+_SHOWN_TEXT = 400
+
+
+def show_test(test: ChangeTest) -> None:
+    say(f"{headline(test).upper()}: {test.summary}", f"bold {_style(test.verdict)}")
+    say("  ".join(facts(test)), "dim")
+    for warning in test.warnings:
+        say(f"\nNote: {warning}", "yellow")
+    for section in sections(test, cards=5, rows=15):
+        say(f"\n{section.title}", "bold underline")
+        show_parts(section.parts)
+    if test.verdict == "ready" and test.full_suite:
+        say(f"\nShip it with: evalake promote {test.test_id}")
+    elif test.run_id:
+        say(f"\nThe whole report: evalake report {test.test_id} --export report.html")
+
+
+def show_parts(parts: Sequence[str | Table | Card]) -> None:
+    for position, part in enumerate(parts):
+        if isinstance(part, str):
+            say(part)
+            continue
+        if position:
+            say()
+        if isinstance(part, Table):
+            table(part.headers, [list(map(_cell, row)) for row in part.rows], right=part.numbers)
+        else:
+            _show_card(part)
+
+
+def _show_card(card: Card) -> None:
+    if card.status:
+        say(f"{card.title} ({card.status})", _style(card.status.tone))
+    else:
+        say(card.title, "bold")
+    for name, value, block in card.fields:
+        if block == "diff":
+            for line in value.splitlines():
+                say(f"  {line}", _DIFF_STYLES.get(line[:1]))
+        else:
+            say(f"  {name:<11} " + text.cut(value, _SHOWN_TEXT).replace("\n", "\n" + " " * 14))
+
+
+def _cell(cell: str | Toned) -> Cell:
+    return (cell.word, _style(cell.tone)) if isinstance(cell, Toned) else cell
+
+
+def _style(tone: str) -> str:
+    return _STYLES.get(tone, "yellow")

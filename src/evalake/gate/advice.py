@@ -1,0 +1,118 @@
+"""What a change test tells its reader: why the verdict is what it is, and what to do next."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from evalake.evaluations.evaluation import Evaluation
+from evalake.gate.rules import count
+from evalake.gate.sides import Sides
+from evalake.records import Run
+from evalake.records.change_tests import ChangeTest
+
+STORED_TRIALS = 3
+"""Fewer stored trials than this cannot tell noise from a break."""
+
+NOT_RESUMED = (
+    "An earlier attempt at this test did not finish. Its answers were not used, because the"
+    " endpoint's code may have changed since. --resume uses them."
+)
+SANDBOX = (
+    "If tests reach only test data, declare `sandbox: true` on the variant, or send"
+    ' "sandbox": true in the reply\'s ninjaeval block.'
+)
+
+
+def summary(test: ChangeTest) -> str:
+    if test.verdict == "partial":
+        found = count(len(test.regressions), "regression")
+        return f"{found} in {test.cases:,} of {count(test.suite_cases, 'case')}. It cannot ship."
+    reasons = [
+        rule.detail if "." not in rule.rule else f"tag {rule.rule[5:].rpartition('.')[0]}: {rule.detail}"
+        for rule in test.rules
+        if rule.effect == test.verdict
+    ]
+    if not reasons:
+        allowed = len(test.regressions)
+        reasons = [f"{count(allowed, 'regression')} within the limit" if allowed else "no regression"]
+        reasons[0] += f" in {count(test.cases, 'case')}"
+        if test.noise:
+            reasons.append(f"{count(len(test.noise), 'suspect')} cleared as noise")
+    if test.drift:
+        reasons.append(f"production has drifted on {count(len(test.drift), 'case')}")
+    text = "; ".join(reasons)
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
+    if test.drift:
+        yield (
+            f"Drift: production's own snapshot now fails {count(len(test.drift), 'case')} that it"
+            " passed before, so something outside it has changed, such as the provider's model."
+            f" To accept that, store it again: {_saving(evaluation, test.baseline)}"
+        )
+    if any("write tool" in each.reason for each in test.regressions):
+        yield f"A case that ran a write tool on your service was not repeated. {SANDBOX}"
+    if test.stop_reason:
+        yield f"{test.stop_reason} Suspects that were still open block. {_again(test.candidate.target)}"
+    if test.rerun == "candidate" and any(
+        each.stored.passed + each.stored.failed < STORED_TRIALS
+        for each in (*test.regressions, *test.noise)
+    ):
+        yield (
+            f"Production has fewer than {STORED_TRIALS} stored trials of some cases, which makes"
+            " noise slow to tell from a break. While it is deployed, store more:"
+            f" {_saving(evaluation, test.baseline)} --trials {STORED_TRIALS}"
+        )
+    if new := test.counts["new"]:
+        yield (
+            f"Production has no answer to {count(new, 'new or re-worded case')}, so only the"
+            " absolute rules judged them."
+        )
+
+
+def no_production(evaluation: Evaluation, sides: Sides) -> str:
+    return (
+        f'No production is stored for "{evaluation.name}", so "{sides.candidate_name}" has nothing'
+        " to be compared with. Compare it with a commit (--base GIT_REF), or store the variant"
+        f" that is live now: {_saving(evaluation)}"
+    )
+
+
+def no_stored_trials(evaluation: Evaluation, sides: Sides) -> str:
+    then = f"While production is deployed, store its trials: {_saving(evaluation)}"
+    if sides.same_deployment:
+        return (
+            f"Production and the candidate share {sides.candidate.deployment}, so running"
+            f" production would only test the candidate, and none of its trials is stored. {then}"
+            " (or, if the service really switches on the version, model and prompt sent, declare"
+            " `serves_versions: true`)."
+        )
+    if sides.same_snapshot:
+        return f"The candidate is the same as production, and no trial of it is stored. {then}"
+    return f"Production cannot be run on these cases, and none of its trials is stored. {then}"
+
+
+def empty_stage(stage: str | None) -> str:
+    return f'No case has a tag of the stage "{stage}".' if stage else "The dataset has no cases."
+
+
+def stopped(reason: str | None, sides: Sides) -> str:
+    return f"{reason} {_again(sides.candidate.snapshot.target)}"
+
+
+def resumed(run: Run) -> str:
+    return f"Carried on from the unfinished attempt of {run.started_at:%Y-%m-%d %H:%M} UTC."
+
+
+def _again(target: str) -> str:
+    option = " with --resume" if target == "endpoint" else ""
+    return f"Run the same test again{option} to carry on; no answer is bought twice."
+
+
+def _saving(evaluation: Evaluation, name: str | None = None) -> str:
+    words = ["evalake", "run", evaluation.source.name]
+    if len(evaluation.variants) > 1:
+        words += ["--variant", evaluation.spec.production or "NAME"]
+    if evaluation.environment.name:
+        words += ["-e", evaluation.environment.name]
+    return " ".join(map(quote, [*words, "--save-baseline", name or "production"]))

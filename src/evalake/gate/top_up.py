@@ -1,0 +1,143 @@
+"""Giving a baseline enough trials while its code is still the one deployed."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+
+import polars as pl
+
+from evalake.errors import Stopped
+from evalake.evaluations.evaluation import Evaluation
+from evalake.gate import advice
+from evalake.gate.first_trials import careful_answerer
+from evalake.gate.reuse import Column, StoredTrials, columns_of
+from evalake.gate.rules import count
+from evalake.gate.sides import restored, unsafe_write
+from evalake.models.session import Session
+from evalake.records import Baseline, Case, Run, Snapshot
+from evalake.records.change_tests import ChangeTest
+from evalake.runner.plan import Plan
+from evalake.runner.progress import OnProgress
+from evalake.runner.stages import execute
+from evalake.storage.store import Store
+from evalake.targets.variant import Variant
+
+
+def is_replaced_in_place(snapshot: Snapshot) -> bool:
+    """Once the next version is there, this one can no longer be run."""
+    deployed = snapshot.target in ("endpoint", "python")
+    return deployed and not snapshot.settings.get("serves_versions")
+
+
+async def top_up(
+    evaluation: Evaluation,
+    run: Run | None,
+    snapshots: Sequence[Snapshot],
+    store: Store,
+    session: Session,
+    *,
+    every_target: bool = False,
+    allow_production: bool = False,
+    on_progress: OnProgress = None,
+) -> tuple[Run, list[str]]:
+    """A run in which these columns of `run` have three trials a case, and any warnings.
+
+    Only those that are replaced in place get more, unless `every_target` is set. Without a
+    `run`, the snapshots are run from nothing.
+    """
+    variants = [restored(evaluation, snapshot) for snapshot in snapshots]
+    stored, counts, warnings = [], {}, []
+    for variant in variants:
+        fixed = every_target or is_replaced_in_place(variant.snapshot)
+        trials = StoredTrials(store, variant, evaluation.cases, keep_errors=not variant.rerunnable)
+        stored.append(trials)
+        trials.take([Column(run, variant.name)] if run else (), 1)
+        wanted = 0 if run else evaluation.spec.trials
+        if fixed and variant.rerunnable:
+            wanted = max(wanted, advice.STORED_TRIALS)
+            trials.take(_poolable(variant, run, evaluation, store) if run else (), wanted, pool=True)
+        elif fixed and variant.deployment:
+            wanted = 0
+            warnings.append(f'"{variant.name}" has changed since it ran, so it got no more trials.')
+        asked = {c.id: variant.trial_count(c, wanted) for c in evaluation.cases} if wanted else {}
+        short = {i: n for i, n in asked.items() if i in trials.requests and trials.count(i) < n}
+        if wrote := _wrote(variant, run, evaluation, store, set(short)) if run and short else ():
+            warnings.append(
+                f"{count(len(wrote), 'case')} ran a write tool on your service, and got no more"
+                f" trials. {advice.SANDBOX}"
+            )
+        counts[variant.name] = {i: n for i, n in short.items() if i not in wrote}
+    pooled = any(len(each.columns()) > 1 for each in stored)
+    if run and not pooled and not any(counts.values()):
+        return run, warnings
+    grading = evaluation.grading_with([each.model for each in variants if each.model])
+    called = [variant for variant in variants if counts[variant.name]]
+    evaluation.check(
+        called,
+        evaluation.cases,
+        grading=grading,
+        allow_production=allow_production,
+        limits=session.limits,
+    )
+
+    def trial_counts(variant: Variant, case: Case) -> int:
+        return counts[variant.name].get(case.id, 0)
+
+    plan = Plan(
+        evaluation=evaluation,
+        variants=variants,
+        cases=evaluation.cases,
+        trials=max(chain(*(each.values() for each in counts.values())), default=advice.STORED_TRIALS),
+        kind="baseline",
+        parent_run_id=run.run_id if run else None,
+        grading=grading,
+        reused=chain.from_iterable(each.trials() for each in stored),
+        trial_counts=trial_counts,
+        retry_errored=True,
+    )
+    unfinished = (
+        each.run_id
+        for each in store.runs(evaluation.name)
+        if run and (each.kind, each.status, each.parent_run_id) == ("baseline", "interrupted", run.run_id)
+    )
+    topped = await execute(
+        plan,
+        store,
+        session,
+        run_id=next(unfinished, None),
+        on_progress=on_progress,
+        answerer=careful_answerer(evaluation),
+    )
+    if topped.status != "finished":
+        raise Stopped(f"{topped.stop_reason} The baseline needs more trials, and was not saved.")
+    if errored := sum(each.errored for each in topped.variants):
+        warnings.append(f"{count(errored, 'case')} errored in the baseline.")
+    return topped, warnings
+
+
+def _poolable(variant: Variant, run: Run, evaluation: Evaluation, store: Store) -> list[Column]:
+    """Earlier plain runs of the snapshot that met the same code, as far as can be told.
+
+    Another commit, a change test or a saved baseline in between suggests other code.
+    """
+    since = datetime.min.replace(tzinfo=run.started_at.tzinfo)
+    for kind in (Baseline, ChangeTest):
+        entries = store.scan_entries(kind).filter(evaluation=pl.lit(evaluation.name))
+        since = max(since, entries.select(pl.max("created_at")).collect().item() or since)
+    return [
+        column
+        for column in columns_of(variant, evaluation, store)
+        if column.run.kind == "run" and column.run.commit == run.commit
+        if since < column.run.started_at < run.started_at
+    ]
+
+
+def _wrote(
+    variant: Variant, run: Run, evaluation: Evaluation, store: Store, case_ids: set[str]
+) -> set[str]:
+    return {
+        trial.case_id
+        for page in store.trials(run, variant.name, case_ids)
+        for trial in page
+        if unsafe_write(variant, trial, evaluation.spec.tool_kinds)
+    }
