@@ -19,7 +19,7 @@ class Progress:
     """Counts are of trials. `done` includes the `reused` ones, which took no time."""
 
     run_id: str
-    stage: Literal["trials", "grades"]
+    stage: Literal["trials", "grades", "confirmation"]
     total: int
     done: int = 0
     reused: int = 0

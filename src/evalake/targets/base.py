@@ -109,6 +109,10 @@ class Variant(ABC):
                     f'{place}, on variant "{self.name}": {str(error).rstrip(".")}.'
                 ) from None
 
+    def has_answer(self, case: Case) -> bool:
+        """False when a recording holds nothing for the case."""
+        return True
+
     def trial_count(self, case: Case, wanted: int) -> int:
         return wanted
 

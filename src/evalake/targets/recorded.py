@@ -68,6 +68,9 @@ class OwnAnswers(Variant):
 class RecordedAnswers(OwnAnswers):
     """Rows of `{id, output | messages}`. The repeats of an id are its trials."""
 
+    def has_answer(self, case: Case) -> bool:
+        return case.id in self._answers
+
     def trial_count(self, case: Case, wanted: int) -> int:
         return len(self._answers.get(case.id, ())) or 1
 
@@ -133,6 +136,9 @@ class RecordedAnswers(OwnAnswers):
 
 class LostAnswers(OwnAnswers):
     """A stored variant whose recording has changed since. Only its stored trials speak for it."""
+
+    def has_answer(self, case: Case) -> bool:
+        return False
 
     def request_hash(self, case: Case) -> str:
         return content_hash(self._asked(case))
