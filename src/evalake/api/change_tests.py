@@ -161,7 +161,9 @@ def gate_run(
     made = selection.run
     if not made.full_suite:
         raise InputError(f"Run {made.run_id} covers part of the suite, so it cannot be gated.")
-    evaluation = load(made.path or made.evaluation, environment=made.environment, workspace=workspace)
+    evaluation = load(
+        made.path or made.evaluation, environment=made.environment, workspace=workspace
+    )
     snapshots = {each.variant: each for each in store.snapshots(made)}
     name = selection.variant or (
         next(iter(snapshots)) if len(snapshots) == 1 else default_variant(evaluation)
@@ -256,7 +258,9 @@ def _snapshot(evaluation: Evaluation, name: str | None) -> Snapshot:
     store = open_store(evaluation.workspace)
     if name is not None and name in evaluation.variants:
         return evaluation.variants[name].snapshot
-    stored = find_baseline(store, evaluation.name, evaluation.environment.name, name or "production")
+    stored = find_baseline(
+        store, evaluation.name, evaluation.environment.name, name or "production"
+    )
     if stored:
         return baseline_snapshot(store, stored, evaluation.spec.production)
     if name is None:

@@ -73,7 +73,14 @@ def save_baseline(
     if stored_only or any(map(is_replaced_in_place, snapshots)):
         evaluation = _evaluation_of(source, workspace)
         _top_up(
-            saved, evaluation, source, snapshots, stored_only, allow_production, max_cost, on_progress
+            saved,
+            evaluation,
+            source,
+            snapshots,
+            stored_only,
+            allow_production,
+            max_cost,
+            on_progress,
         )
     store.append(saved.baseline)
     return saved
@@ -83,7 +90,7 @@ def check_baseline_name(name: str) -> str:
     """The name as it is stored. Refused when it could not be told from a run or a variant."""
     if name.casefold() == "last" or not re.fullmatch(r"\w[\w .-]{0,99}", name):
         raise InputError(
-            f'"{name}" cannot name a baseline. Use letters, digits, spaces, "." and "-"; not "last".'
+            f'"{name}" cannot name a baseline. Use letters, digits, "." and "-", but not "last".'
         )
     return PRODUCTION if name.casefold() == PRODUCTION else name
 
@@ -144,7 +151,9 @@ def list_promotions(
 ) -> list[Baseline]:
     """Every production that there has been, newest first."""
     entries = open_store(workspace).entries(Baseline, name=PRODUCTION)[::-1]
-    return [b for b in entries if not evaluation or b.evaluation.casefold() == evaluation.casefold()]
+    return [
+        b for b in entries if not evaluation or b.evaluation.casefold() == evaluation.casefold()
+    ]
 
 
 def export_baseline(name: str, path: str | Path, *, workspace: WorkspaceLike = None) -> Baseline:
@@ -223,7 +232,8 @@ def _rewrite(saved: SavedBaseline, evaluation: Evaluation, test: ChangeTest) -> 
         return
     if test.overrides:
         saved.warnings.append(
-            f'{file} does not hold the overrides ({", ".join(test.overrides)}). Put them in "{name}",'
+            f"{file} does not hold the overrides ({', '.join(test.overrides)}). Put them in"
+            f' "{name}",'
             " or the next test will take their absence for a change."
         )
     if evaluation.spec.production != name and len(evaluation.variants) > 1:

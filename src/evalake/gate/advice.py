@@ -27,13 +27,17 @@ def summary(test: ChangeTest) -> str:
         found = count(len(test.regressions), "regression")
         return f"{found} in {test.cases:,} of {count(test.suite_cases, 'case')}. It cannot ship."
     reasons = [
-        rule.detail if "." not in rule.rule else f"tag {rule.rule[5:].rpartition('.')[0]}: {rule.detail}"
+        rule.detail
+        if "." not in rule.rule
+        else f"tag {rule.rule[5:].rpartition('.')[0]}: {rule.detail}"
         for rule in test.rules
         if rule.effect == test.verdict
     ]
     if not reasons:
         allowed = len(test.regressions)
-        reasons = [f"{count(allowed, 'regression')} within the limit" if allowed else "no regression"]
+        reasons = [
+            f"{count(allowed, 'regression')} within the limit" if allowed else "no regression"
+        ]
         reasons[0] += f" in {count(test.cases, 'case')}"
         if test.noise:
             reasons.append(f"{count(len(test.noise), 'suspect')} cleared as noise")
@@ -53,7 +57,7 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
     if any("write tool" in each.reason for each in test.regressions):
         yield f"A case that ran a write tool on your service was not repeated. {SANDBOX}"
     if test.stop_reason:
-        yield f"{test.stop_reason} Suspects that were still open block. {_again(test.candidate.target)}"
+        yield f"{test.stop_reason} Open suspects block. {_again(test.candidate.target)}"
     if test.rerun == "candidate" and any(
         each.stored.passed + each.stored.failed < STORED_TRIALS
         for each in (*test.regressions, *test.noise)

@@ -63,7 +63,9 @@ def read_baseline(path: Path, store: Store) -> Baseline:
         tags = {case.id: case.tags for case in header.cases}
         names = {each.variant for each in header.snapshots}
         for page in _pages(path):
-            if any(t.trial.case_id not in tags or t.trial.variant not in names for t in page.trials):
+            if any(
+                t.trial.case_id not in tags or t.trial.variant not in names for t in page.trials
+            ):
                 raise msgspec.DecodeError("a trial belongs to none of its cases and variants")
     except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError) as error:
         raise InputError(
@@ -86,10 +88,14 @@ def read_baseline(path: Path, store: Store) -> Baseline:
             for page in _pages(path):
                 origin = header.run.run_id
                 trials = [each.trial for each in page.trials]
-                writer.write_trials([replace(t, reused_from=t.reused_from or origin) for t in trials])
+                writer.write_trials(
+                    [replace(t, reused_from=t.reused_from or origin) for t in trials]
+                )
                 writer.write_grades(page.trials)
                 cells = groupby(page.trials, key=lambda t: (t.trial.case_id, t.trial.variant))
-                writer.write("results", [Result.of(list(cell), tags[key[0]]) for key, cell in cells])
+                writer.write(
+                    "results", [Result.of(list(cell), tags[key[0]]) for key, cell in cells]
+                )
                 for verdict in page.verdicts:
                     writer.verdicts.append(verdict)
             commit(store, writer)

@@ -67,7 +67,7 @@ class Findings:
             yield from page
 
     def described(self, suspects: Sequence[Suspect]) -> list[Suspect]:
-        """Each with its input, an answer that production passed, and one that the candidate failed."""
+        """Each with its input, production's passing answer and the candidate's failing one."""
         found = {
             each.case_id: replace(
                 each, title=self.cases[each.case_id].title, tags=self.cases[each.case_id].tags

@@ -65,7 +65,11 @@ class FirstTrials:
     def check(self, allow_production: bool, limits: Limits) -> None:
         def check(variant: Variant, cases: Sequence[Case]) -> None:
             self.evaluation.check(
-                [variant], cases, grading=self.grading, allow_production=allow_production, limits=limits
+                [variant],
+                cases,
+                grading=self.grading,
+                allow_production=allow_production,
+                limits=limits,
             )
 
         check(self.sides.candidate, self.cases)
@@ -139,7 +143,9 @@ def careful_answerer(evaluation: Evaluation) -> Answerer:
     variants: dict[str, Variant] = {}
     wrote: set[tuple[str, str, int]] = set()
 
-    async def answer(slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]) -> None:
+    async def answer(
+        slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]
+    ) -> None:
         def safe(slot: Slot) -> bool:
             variants[slot.variant.name] = slot.variant
             return (slot.variant.name, slot.case.id, slot.trial) not in wrote

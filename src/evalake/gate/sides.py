@@ -11,8 +11,8 @@ from msgspec.structs import asdict, replace
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.git_base import variant_at
-from evalake.records import Baseline, Snapshot, Trial
 from evalake.graders.tool_kinds import tool_kind
+from evalake.records import Baseline, Snapshot, Trial
 from evalake.records.change_tests import PRODUCTION
 from evalake.storage.store import Store
 from evalake.targets.variant import Variant, build_variant, restore_variant

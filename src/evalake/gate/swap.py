@@ -29,7 +29,9 @@ def figures(
         passed=summary.passed,
         mean_score=summary.mean_score,
         cost_per_case_usd=cost,
-        cost_per_pass_usd=None if cost is None or not summary.pass_rate else cost / summary.pass_rate,
+        cost_per_pass_usd=None
+        if cost is None or not summary.pass_rate
+        else cost / summary.pass_rate,
         judge_cost_per_case_usd=None if judge_cost is None else judge_cost / judged.cases,
         latency_p50_ms=summary.latency_p50_ms,
         latency_p95_ms=summary.latency_p95_ms,

@@ -55,7 +55,9 @@ async def top_up(
         wanted = 0 if run else evaluation.spec.trials
         if fixed and variant.rerunnable:
             wanted = max(wanted, advice.STORED_TRIALS)
-            trials.take(_poolable(variant, run, evaluation, store) if run else (), wanted, pool=True)
+            trials.take(
+                _poolable(variant, run, evaluation, store) if run else (), wanted, pool=True
+            )
         elif fixed and variant.deployment:
             wanted = 0
             warnings.append(f'"{variant.name}" has changed since it ran, so it got no more trials.')
@@ -87,7 +89,9 @@ async def top_up(
         evaluation=evaluation,
         variants=variants,
         cases=evaluation.cases,
-        trials=max(chain(*(each.values() for each in counts.values())), default=advice.STORED_TRIALS),
+        trials=max(
+            chain(*(each.values() for each in counts.values())), default=advice.STORED_TRIALS
+        ),
         kind="baseline",
         parent_run_id=run.run_id if run else None,
         grading=grading,
@@ -98,7 +102,8 @@ async def top_up(
     unfinished = (
         each.run_id
         for each in store.runs(evaluation.name)
-        if run and (each.kind, each.status, each.parent_run_id) == ("baseline", "interrupted", run.run_id)
+        if run
+        and (each.kind, each.status, each.parent_run_id) == ("baseline", "interrupted", run.run_id)
     )
     topped = await execute(
         plan,

@@ -1,5 +1,8 @@
 """A change test: all that a report or page needs besides the trials."""
 
+# Ruff does not see that an Entry is a Struct, whose empty defaults are copied.
+# ruff: noqa: RUF012
+
 from typing import Any, Literal
 
 from msgspec import Struct

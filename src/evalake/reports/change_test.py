@@ -177,7 +177,9 @@ def _results(test: ChangeTest) -> Iterator[str | Table]:
     yield Table(("side", "variant", *numbers), both, numbers)
     if (slide := test.slide) and slide.interval:
         low, high = map(text.points, slide.interval)
-        size = f"under {slide.could_miss * 100:.0f} points" if slide.could_miss < 1 else "of any size"
+        size = (
+            f"under {slide.could_miss * 100:.0f} points" if slide.could_miss < 1 else "of any size"
+        )
         yield (
             f"Paired difference in pass rate: {text.points(slide.delta)} points over"
             f" {text.plural(slide.cases, 'case')} (95% interval {low} to {high},"
@@ -202,14 +204,16 @@ def _model_swap(swap: ModelSwap) -> list[str | Table | Card]:
         for side in (swap.production, swap.candidate)
     ]
     names = ("model", "passing cases", "average score", "cost per case", "cost per passing case",
-             "judge's cost per case", "reply time, p50", "reply time, p95", "tokens per case")  # fmt: skip
+             "judge's cost per case", "p50 reply", "p95 reply", "tokens per case")  # fmt: skip
     sides = ("production", "candidate")
     return [swap.sentence, Table(("", *sides), list(zip(names, *columns, strict=True)), sides)]
 
 
 def _changes(changes: Sequence[CaseChange], rows: int) -> list[str | Table | Card]:
     def side(label: str | None, score: float | None) -> str:
-        return " ".join(filter(None, (label, score is not None and text.score(score)))) or text.UNKNOWN
+        return (
+            " ".join(filter(None, (label, score is not None and text.score(score)))) or text.UNKNOWN
+        )
 
     order = list(_KINDS)
     listed = [
@@ -220,13 +224,22 @@ def _changes(changes: Sequence[CaseChange], rows: int) -> list[str | Table | Car
             side(each.candidate_label, each.candidate_score),
             each.note,
         )
-        for each in sorted((c for c in changes if c.kind in _KINDS), key=lambda c: order.index(c.kind))
+        for each in sorted(
+            (c for c in changes if c.kind in _KINDS), key=lambda c: order.index(c.kind)
+        )
     ]
     return _capped(Table(("case", "change", "production", "candidate", "note"), listed), rows)
 
 
 def _by_tag(test: ChangeTest, rows: int) -> list[str | Table | Card]:
-    numbers = ("cases", "passed before", "passed after", "score before", "score after", "regressions")
+    numbers = (
+        "cases",
+        "passed before",
+        "passed after",
+        "score before",
+        "score after",
+        "regressions",
+    )
     listed = [
         (
             row.tag,

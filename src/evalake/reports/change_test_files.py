@@ -53,9 +53,13 @@ def _markdown(file: IO[str], test: ChangeTest, store: Store) -> None:
                 file.writelines(text.markdown_row(*(inert(str(c)) for c in r)) for r in part.rows)
                 file.write("\n")
             elif isinstance(part, Card):
-                file.write(f"### {inert(part.title)}{f' ({part.status})' if part.status else ''}\n\n")
+                file.write(
+                    f"### {inert(part.title)}{f' ({part.status})' if part.status else ''}\n\n"
+                )
                 for name, value, block in part.fields:
-                    body = f"\n\n{text.markdown_block(value, block)}" if block else f" {inert(value)}"
+                    body = (
+                        f"\n\n{text.markdown_block(value, block)}" if block else f" {inert(value)}"
+                    )
                     file.write(f"{f'**{name}:**' if name else ''}{body}".lstrip() + "\n\n")
             else:
                 file.write(f"{inert(part)}\n\n")
@@ -125,7 +129,11 @@ def _csv_side(graded: list[GradedTrial] | None) -> list[object]:
 
 def _junit(file: IO[str], test: ChangeTest, store: Store) -> None:
     """It fails exactly when the gate does: a case that failed before too is skipped."""
-    outcomes: dict[str | None, Outcome] = {None: "passed", "blocked": "failure", "undecided": "error"}
+    outcomes: dict[str | None, Outcome] = {
+        None: "passed",
+        "blocked": "failure",
+        "undecided": "error",
+    }
     rules = [
         JUnitCase(f"rule {rule.rule}", outcomes[rule.effect], rule.detail, rule.detail)
         for rule in (test.rules if test.verdict != "partial" else ())

@@ -65,7 +65,14 @@ def promotions(
     return table(
         ("when (UTC)", "evaluation", "environment", "variant", "test", "reason"),
         [
-            (f"{b.created_at:%Y-%m-%d %H:%M}", b.evaluation, b.environment, b.variant, b.test_id, b.reason)
+            (
+                f"{b.created_at:%Y-%m-%d %H:%M}",
+                b.evaluation,
+                b.environment,
+                b.variant,
+                b.test_id,
+                b.reason,
+            )
             for b in found
         ],
     )
