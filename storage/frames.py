@@ -52,7 +52,7 @@ def rows_of(kind: type[Row], frame: pl.DataFrame) -> list[Row]:
         for name in _defaulted(kind):
             if row[name] is None:
                 del row[name]
-    return msgspec.convert(rows, list[kind])  # type: ignore[valid-type]
+    return msgspec.convert(rows, list[kind], str_keys=True)  # type: ignore[valid-type]
 
 
 def to_json(value: Any) -> str | None:
