@@ -10,6 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from evalake.api.calibration import calibrate as calibrate
+    from evalake.api.change_tests import (
+        change_test as change_test,
+        change_test_report as change_test_report,
+        export_change_test as export_change_test,
+        gate_run as gate_run,
+        get_change_test as get_change_test,
+        list_change_tests as list_change_tests,
+        variant_diff as variant_diff,
+    )
     from evalake.api.comparisons import compare as compare, matrix as matrix
     from evalake.api.datasets import add_case as add_case, read_dataset as read_dataset
     from evalake.api.exports import export_matrix as export_matrix, export_run as export_run
@@ -20,6 +29,13 @@ if TYPE_CHECKING:
         list_runs as list_runs,
         score_trend as score_trend,
         sql as sql,
+    )
+    from evalake.api.promotions import (
+        export_baseline as export_baseline,
+        import_baseline as import_baseline,
+        list_promotions as list_promotions,
+        promote as promote,
+        save_baseline as save_baseline,
     )
     from evalake.api.results import (
         RunResult as RunResult,
