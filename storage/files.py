@@ -47,8 +47,9 @@ def scan_parquet(paths: Sequence[Path], schema: pl.Schema) -> pl.LazyFrame:
     """Files written before a column existed read it as null."""
     if not paths:
         return schema.to_frame(eager=False)
-    for path in paths:
-        require_whole(path)
+    # Polars does not say which file it could not open.
+    if damaged := next((path for path in paths if not is_whole(path)), None):
+        raise StoreError(f"{damaged} is missing or damaged. Restore it from a backup.")
     return pl.scan_parquet(
         list(paths),
         schema=schema,
@@ -66,13 +67,10 @@ def collect(frame: pl.LazyFrame, place: Path) -> pl.DataFrame:
         raise StoreError(f"{place} is damaged: {error}") from None
 
 
-def require_whole(path: Path) -> None:
-    """Polars does not say which file it could not open, so look at each one's last bytes."""
+def is_whole(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             file.seek(-4, os.SEEK_END)
-            whole = file.read() == b"PAR1"
+            return file.read() == b"PAR1"
     except OSError:
-        whole = False
-    if not whole:
-        raise StoreError(f"{path} is missing or damaged. Restore it, or delete its run's folder.")
+        return False

@@ -15,6 +15,7 @@ import polars as pl
 from evalake import records
 from evalake.errors import InputError, suggest
 from evalake.records import Entry, Run
+from evalake.storage.files import is_whole
 from evalake.storage.frames import frame_of, schema_of
 from evalake.storage.tables import ANSWER_TABLES, TABLES, RunRow, SummaryRow
 
@@ -148,6 +149,9 @@ class _Views:
     ) -> None:
         if not paths:
             return self._copy(table, schema.to_frame())
+        # DuckDB always opens the first file, for its columns.
+        first = next(filter(is_whole, paths), paths[0])
+        paths = [first, *(path for path in paths if path is not first)]
         listed = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in paths)
         source = f"read_parquet([{listed}], hive_partitioning = false{options})"
         self.db.execute(f"create view stored.{table} as select {columns} from {source}")
