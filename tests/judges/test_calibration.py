@@ -119,6 +119,7 @@ def test_trials_vote_and_labels_pick_their_variant(recorded):
         ("id,label\na,good\nb,meh\n", 'labels.csv, line 3: the label is "meh"'),
         ("id,label\na,good\na,bad\n", "line 3.*opposite label at labels.csv, line 2"),
         ("id,lable\na,good\n", 'no column "label".*Did you mean "lable"'),
+        ("id,label\n", "there are no rows"),
         ("key,label\na,good\n", "--id-field"),
         ("id,label\nzz,good\n", "no labelled row has the id of a case"),
     ],

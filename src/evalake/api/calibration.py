@@ -186,6 +186,8 @@ def _read_labels(
             raise InputError(f'{row.place}: "{case_id}" has the opposite label at {places[key]}.')
         if variant in (None, key[0]):
             labels[key], places[key] = _Label(rating, note), row.place
+    if not columns:
+        raise InputError(f"{spec.path or 'labels'}: there are no rows.")
     if not {*map(fold, label_names)} & {*map(fold, columns)}:
         raise InputError(
             f'{spec.path or "labels"}: there is no column "{label_names[0]}". Name it with '
