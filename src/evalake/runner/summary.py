@@ -10,6 +10,9 @@ from evalake.records import PASSING, GraderSummary, Run, VariantSummary
 from evalake.stats import pass_at_k, pass_hat_k
 from evalake.storage.store import Store
 
+# Cases' own checks can number thousands. The `grades` table has them all.
+MAX_GRADERS = 50
+
 
 def summarise(store: Store, run: Run) -> list[VariantSummary]:
     results = store.scan("results", run)
@@ -26,7 +29,9 @@ def summarise(store: Store, run: Run) -> list[VariantSummary]:
     figures: dict[str, dict[str, Any]] = defaultdict(lambda: {"graders": []})
     for row in (*counts.to_dicts(), *usage.to_dicts(), *judging.to_dicts()):
         figures[row.pop("variant")].update(row)
-    for row in graders.to_dicts():
+    uses = pl.sum_horizontal("passed", "failed", "errored", "skipped")
+    common = uses.rank("ordinal", descending=True).over("variant") <= MAX_GRADERS
+    for row in graders.filter(common).to_dicts():
         figures[row.pop("variant")]["graders"].append(GraderSummary(**row))
     for variant, found in figures.items():
         cases = tallies.filter(pl.col("variant") == pl.lit(variant)).drop("variant").rows()
