@@ -1,7 +1,9 @@
 import asyncio
 import json
+import re
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -301,3 +303,12 @@ def test_the_suites_judge_model_is_asked_once_for_equal_cases():
 def test_every_grader_of_a_plan_is_exported():
     for plan in ("quality", "agentic", "trace"):
         assert {type(grader).__name__ for grader in grader_plan(plan)} <= set(northstar.__all__)
+
+
+def test_the_manuals_examples_print_what_it_says(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "suite.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```python\n(.*?)```\s*```text\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == 2
+    for code, printed in examples:
+        exec(code, {})
+        assert capsys.readouterr().out == printed

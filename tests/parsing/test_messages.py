@@ -215,3 +215,9 @@ def test_recorded_airline_conversations(shared_data):
     assert len(calls) == 577
     assert sum(call.error is not None for call in calls) == 21
     assert all(call.result is not None or call.error for call in calls)
+
+
+def test_a_key_that_means_nothing_changes_nothing():
+    plain = [ASK, calling(CHAT), result("ok"), calling(FLAT) | {"content": "Wait."}, REPLY]
+    noted = [ASK, calling(CHAT | {"index": 0}), *plain[2:]]
+    assert transcript_of([message | {"seen": 1} for message in noted]) == transcript_of(plain)

@@ -1,10 +1,10 @@
 """Whether a reply uses what a tool returned."""
 
-import unicodedata
 from typing import Any, ClassVar
 
 from evalake.graders.base import Grader
 from evalake.graders.expected import Share
+from evalake.graders.text import comparable
 from evalake.parsing.templates import as_text
 from evalake.parsing.tool_calls import decode_json
 from evalake.records import Case, Grade, Transcript
@@ -33,13 +33,11 @@ class ToolOutputReferenced(Grader, frozen=True, kw_only=True):
             if transcript.tool_calls is None:
                 return Grade.errored("the target does not report its tool calls")
             outputs = [call.error or call.result for call in transcript.tool_calls]
-        said = _terms(transcript.output)
-        best = -1.0
-        for output in outputs:
-            if output is not None and (terms := _terms(_spaced(output))):
-                best = max(best, len(terms & said) / len(terms))
-        if best < 0:
+        given = [terms for each in outputs if each is not None and (terms := _terms(_spaced(each)))]
+        if not given:
             return Grade.of(False, "no tool gave an output to refer to")
+        said = _terms(transcript.output)
+        best = max([len(terms & said) / len(terms) for terms in given])
         reason = f"the reply has {best:.0%} of a tool output's terms, {self.threshold:.0%} wanted"
         return Grade.of(best >= self.threshold, reason, best)
 
@@ -52,5 +50,5 @@ def _spaced(output: Any) -> str:
 
 
 def _terms(text: str) -> set[str]:
-    words = unicodedata.normalize("NFC", text).lower().split()
+    words = comparable(text, True).split()
     return {term for word in words if len(term := word.strip(_PUNCTUATION)) > 2} - _FILLERS

@@ -1,15 +1,17 @@
 """Grading recorded conversations from Python, under NorthStar's names."""
 
-from evalake.graders.expected import Expected as EvalExpected
-from evalake.graders.expected import ExpectedArguments as ExpectedToolArguments
 from evalake.graders.expected import (
+    Expected as EvalExpected,
+    ExpectedArguments as ExpectedToolArguments,
     StateTransition,
     TraceExpected,
 )
 from evalake.graders.judges.scoring import JudgeScoringConfig
-from evalake.graders.trace_reader import Event as EvalTraceEvent
-from evalake.graders.trace_reader import Span as EvalTraceSpan
-from evalake.graders.trace_reader import Trace as EvalTrace
+from evalake.graders.trace_reader import (
+    Event as EvalTraceEvent,
+    Span as EvalTraceSpan,
+    Trace as EvalTrace,
+)
 from evalake.northstar.base import Grader
 from evalake.northstar.cases import Dataset, EvalCase, EvalMetrics
 from evalake.northstar.code import PythonCodeGrader, TypeScriptCodeGrader

@@ -7,8 +7,7 @@ from typing import Any, Protocol, Self
 import msgspec
 
 from evalake.errors import InputError
-from evalake.graders.base import Grader as Rule
-from evalake.graders.base import Services
+from evalake.graders.base import Grader as Rule, Services
 from evalake.graders.grading import Bound, crashed, finish
 from evalake.graders.judges import standalone
 from evalake.graders.judges.panel import Panel

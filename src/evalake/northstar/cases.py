@@ -127,4 +127,8 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            if not gc.get_freeze_count():
+                # Marks what was made as old, or the next allocation would walk through all of it.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

@@ -15,7 +15,7 @@ from evalake.northstar.runs import Subject
 from evalake.records import Case, Grade, Transcript
 
 
-class _Expectation(SuiteGrader):
+class FieldGrader(SuiteGrader):
     """Grades one field of `expected`, and skips a case that lacks it."""
 
     threshold = 1.0
@@ -26,76 +26,81 @@ class _Expectation(SuiteGrader):
         self.name = name or self.name
         self._skipped = self.report(Grade.skipped(expectation.skip(self.name).reason))
 
-    def assess(self, subject: Subject) -> GradeResult:
+    def result(self, subject: Subject) -> GradeResult:
+        if subject.transcript.error is not None:
+            return super().result(subject)
         value = getattr(subject.recorded.expected, self._field)
         if value is None or value is False:
             return self._skipped
-        grade = self._bind(self.name, value).grade(subject.case, subject.transcript)
+        try:
+            grade = self._bind(self.name, value).grade(subject.bare, subject.transcript)
+        except Exception as error:
+            return self.report_crash(error)
         return self.report(grade, self.threshold)
 
 
-class MaxToolCalls(_Expectation):
+class MaxToolCalls(FieldGrader):
     """At most `expected.max_tool_calls` calls were made."""
 
     name = "max_tool_calls"
 
 
-class RequiredTools(_Expectation):
+class RequiredTools(FieldGrader):
     """Each of `expected.required_tools` was called."""
 
     name = "required_tools"
 
 
-class ForbiddenTools(_Expectation):
+class ForbiddenTools(FieldGrader):
     """None of `expected.forbidden_tools` was called."""
 
     name = "forbidden_tools"
 
 
-class ToolArgumentsMatch(_Expectation):
+class ToolArgumentsMatch(FieldGrader):
     """Each of `expected.tool_arguments` is part of the arguments of some call."""
 
     name = "tool_arguments_match"
 
 
-class ToolSequence(_Expectation):
+class ToolSequence(FieldGrader):
     """The names of all calls are exactly `expected.tool_sequence`."""
 
     name = "tool_sequence"
 
 
-class ToolOutputReferenced(_Expectation):
+class ToolOutputReferenced(FieldGrader):
     """The reply uses a tool's output, when `expected.require_tool_output_reference` is true."""
 
     name = "tool_output_referenced"
     threshold = overlap.ToolOutputReferenced().threshold
 
 
-class Contains(_Expectation):
+class Contains(FieldGrader):
     """The reply has every phrase of `expected.contains`, in any letter case."""
 
     name = "contains"
 
 
-class NotContains(_Expectation):
+class NotContains(FieldGrader):
     """The reply has no phrase of `expected.not_contains`, in any letter case."""
 
     name = "not_contains"
 
 
-class GroundTruthMatch(_Expectation):
+class GroundTruthMatch(FieldGrader):
     """The reply has `expected.ground_truth`, in any letter case and spacing."""
 
     name = "ground_truth_match"
 
 
-class LatencyUnder(_Expectation):
+class LatencyUnder(FieldGrader):
     """`metrics.latency_ms` is known, and at most `expected.max_latency_ms`."""
 
     name = "latency_under"
 
 
-class CostUnder(_Expectation):
+class CostUnder(FieldGrader):
     """`metrics.cost_usd` is known, and at most `expected.max_cost_usd`."""
 
     name = "cost_under"

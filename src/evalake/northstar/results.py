@@ -38,7 +38,7 @@ class Dumps:
         return (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
 
 
-class GradeResult(Dumps, Struct, frozen=True, kw_only=True):
+class GradeResult(Dumps, Struct, frozen=True, kw_only=True, gc=False):
     """One grader's finding on one case. A skipped or errored one has no score."""
 
     name: str

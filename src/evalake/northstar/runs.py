@@ -52,22 +52,27 @@ class Subject(Struct, gc=False):
     """One case to grade, in NorthStar's terms and in ours."""
 
     recorded: EvalCase
-    case: Case
+    bare: Case
     transcript: Transcript
 
     @classmethod
     def of(cls, recorded: EvalCase) -> Self:
-        fields = {
-            "id": recorded.id,
-            "messages": recorded.messages,
-            "input": recorded.input,
-            "trace": recorded.trace,
-            "expected": msgspec.to_builtins(recorded.expected, enc_hook=str),
-            "metrics": msgspec.structs.asdict(recorded.metrics),
-            "metadata": recorded.metadata,
-        }
-        case = Case(id=recorded.id, fields=fields)
-        return cls(recorded, case, case_transcript(case))
+        answer = {"messages": recorded.messages, "input": recorded.input, "trace": recorded.trace}
+        bare = Case(id=recorded.id, fields=answer)
+        transcript = case_transcript(bare)
+        transcript.latency_ms = recorded.metrics.latency_ms
+        transcript.cost_usd = recorded.metrics.cost_usd
+        return cls(recorded, bare, transcript)
+
+    @property
+    def case(self) -> Case:
+        """With all of its fields, which the deterministic plan never needs."""
+        fields, recorded = self.bare.fields, self.recorded
+        if "id" not in fields:
+            fields["id"], fields["metadata"] = recorded.id, recorded.metadata
+            fields["expected"] = msgspec.to_builtins(recorded.expected, enc_hook=str)
+            fields["metrics"] = recorded.metrics.model_dump()
+        return self.bare
 
     @classmethod
     def with_run(cls, recorded: EvalCase, run: EvalRun) -> Self:

@@ -76,8 +76,11 @@ def require_known(names: Iterable[str], known: Iterable[str]) -> None:
             )
 
 
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, str) else _to_json(value)
 
 
 @lru_cache(maxsize=1024)

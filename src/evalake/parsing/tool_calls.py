@@ -12,7 +12,6 @@ from evalake.records import ToolCall
 UNKNOWN_TOOL = "unknown_tool"
 # Keys that hold the call itself: OpenAI chat, its older form, Gemini and Bedrock.
 _WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
-_WRAPPER_KEYS = frozenset(_WRAPPERS)
 
 _NAME = ("name", "tool", "tool_name", "toolName", "function", "function_name")
 _ARGUMENTS = ("arguments", "input", "args", "parameters", "params", "kwargs", "tool_input")
@@ -49,12 +48,21 @@ def read_tool_calls(raw: Any) -> list[ToolCall]:
 
 def read_tool_call(raw: dict[str, Any]) -> ToolCall | None:
     """The call, or None when nothing in `raw` looks like one."""
+    # Most are exactly OpenAI's chat shape, which needs no search for its keys.
+    body = raw.get("function")
+    if type(body) is dict and len(body) == 2 and len(raw) == 3 and raw.get("type") == "function":
+        name, call_id = body.get("name"), raw.get("id")
+        if name and type(name) is str and type(call_id) is str and "arguments" in body:
+            return ToolCall(name, _read_arguments(body["arguments"]), None, None, call_id)
+    return _read_any_call(raw)
+
+
+def _read_any_call(raw: dict[str, Any]) -> ToolCall | None:
     body = raw
-    if not _WRAPPER_KEYS.isdisjoint(raw):
-        for key in _WRAPPERS:
-            if isinstance(raw.get(key), dict):
-                body = raw[key]
-                break
+    for key in _WRAPPERS:
+        if key in raw and isinstance(raw[key], dict):
+            body = raw[key]
+            break
     name = body.get("name") or first(body, _NAME) or first(raw, _NAME)
     arguments = body.get("arguments") or first(body, _ARGUMENTS)
     if arguments is None and body is not raw:
