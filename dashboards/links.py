@@ -1,0 +1,80 @@
+"""The address holds the whole view, so tabs, Back and shared links work."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
+from urllib.parse import urlencode
+
+import streamlit as st
+
+HOME = "overview"
+
+
+def href(page: str, **params: object) -> str:
+    """A link to a page. A list repeats its parameter, and None leaves one out."""
+    query = urlencode(_given(params), doseq=True)
+    return f"/{'' if page == HOME else page}{'?' * bool(query)}{query}"
+
+
+def here(**changes: object) -> str:
+    """A link to this view with some parameters changed."""
+    return "?" + urlencode(_given(_current() | changes), doseq=True)
+
+
+def go(page: str, **params: object) -> NoReturn:
+    """Open a page now. Not for use in a widget's callback."""
+    st.switch_page(st.session_state["pages"][page], query_params=_given(params))
+
+
+def remember(pages: Mapping[str, Any]) -> None:
+    st.session_state["pages"] = pages
+
+
+def param(name: str) -> str | None:
+    return st.query_params.get(name) or None
+
+
+def update(**changes: object) -> None:
+    """Change this view's parameters, as one step of the browser's history."""
+    st.query_params.from_dict(_given(_current() | changes))
+
+
+def bound(name: str, value: object, *, resets: Sequence[str] = ()) -> dict[str, Any]:
+    """Keywords that make a widget show `value`, and write what is entered to the address."""
+    key = f"param-{name}"
+    st.session_state[key] = value
+
+    def changed() -> None:
+        update(**dict.fromkeys(resets), **{name: st.session_state[key]})
+
+    return {"key": key, "on_change": changed}
+
+
+def choose(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    *,
+    default: str | None = None,
+    describe: Callable[[str], str] = str,
+    resets: Sequence[str] = (),
+    **options_of_widget: Any,
+) -> str | None:
+    """A drop-down list held in the parameter `name`. Without a default, it can be cleared."""
+    value = param(name) if param(name) in options else default
+    st.selectbox(
+        label,
+        options,
+        index=None if default is None else 0,
+        format_func=describe,
+        **bound(name, value, resets=resets),
+        **options_of_widget,
+    )
+    return value
+
+
+def _current() -> dict[str, object]:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
+
+
+def _given(params: Mapping[str, object]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if value not in (None, "", [])}

@@ -1,0 +1,132 @@
+"""What pages draw with. Users' and models' text stays text in all of it.
+
+Streamlit reads labels, captions, tooltips and toasts as Markdown: pass any text that is not ours
+through `label` first. The options of a selectbox, `st.text` and `st.code` are plain already.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import msgspec
+import streamlit as st
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from evalake.dashboards import context, links, theme
+from evalake.errors import EvalakeError
+from evalake.parsing.secrets import redact
+from evalake.reports import text as texts, wording
+
+Tone = Literal["note", "good", "warn", "bad"]
+
+
+def html(template: str, macro: str, *args: Any, **keywords: Any) -> str:
+    """What a macro of `templates/<template>.html` makes, with every value escaped."""
+    made: str = getattr(_templates().get_template(f"{template}.html").module, macro)(
+        *args, **keywords
+    )
+    return made
+
+
+def draw(template: str, macro: str, *args: Any, **keywords: Any) -> None:
+    st.html(f'<div class="ev">{html(template, macro, *args, **keywords)}</div>')
+
+
+def header(title: str, *facts: str | None, eyebrow: str | None = None) -> None:
+    draw("shell", "header", title, facts, eyebrow)
+
+
+def heading(title: str, hint: str | None = None) -> None:
+    draw("shell", "heading", title, hint)
+
+
+def text(value: object, *, muted: bool = False) -> None:
+    """Text, such as an answer, exactly as it is. Other values show as JSON."""
+    draw("shell", "text", value, muted)
+
+
+def pill(word: str, shown: str | None = None) -> None:
+    """A label, status, change or verdict, with its colour and sign."""
+    draw("parts", "pill", word, shown)
+
+
+def environment(name: str | None, production: bool) -> None:
+    draw("shell", "environment", name, production)
+
+
+def link(shown: str, page: str, **params: object) -> None:
+    draw("shell", "link", shown, links.href(page, **params))
+
+
+def notice(message: str, tone: Tone = "note") -> None:
+    draw("shell", "notice", message, tone)
+
+
+def empty(title: str, hint: str, *commands: str, setup: bool = False) -> None:
+    """What stands in for a view that has nothing to show: why, and what would fill it."""
+    draw("shell", "empty", title, hint, commands, setup and not context.read_only())
+
+
+def label(value: str) -> str:
+    """One line that Streamlit's Markdown shows as typed, `:smile:` and `:red[...]` included."""
+    return re.sub(r"(?<=:)(?=[^\s\u2060])", "\u2060", texts.markdown(value))
+
+
+def toast(message: str) -> None:
+    st.toast(label(message))
+
+
+def download(shown: str, file_name: str, write: Callable[[Path], object]) -> None:
+    """A button that saves what `write` puts at a path. Nothing is made until it is pressed."""
+    file_name = re.sub(r"[^\w.-]+", "-", file_name)[-120:]
+
+    def content() -> bytes:
+        with TemporaryDirectory() as folder:
+            write(path := Path(folder, file_name))
+            return path.read_bytes()
+
+    st.download_button(
+        shown, content, file_name, on_click="ignore", icon=":material/download:", width="stretch"
+    )
+
+
+@contextmanager
+def errors() -> Iterator[None]:
+    """Show an error as a message, and carry on after the block. Callbacks need their own."""
+    try:
+        yield
+    except EvalakeError as error:
+        notice(redact(str(error)), "bad")
+    except Exception:
+        logging.getLogger("evalake.dashboard").exception("A page could not be drawn")
+        notice("Something went wrong. The terminal that runs the dashboard has the details.", "bad")
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str)).decode()
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader([theme.TEMPLATES, theme.REPORT_TEMPLATES]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    figures = ("cost", "cut", "duration", "p_value", "plural", "points", "rate", "score")
+    templates.filters.update({name: getattr(texts, name) for name in (*figures, "score_change")})
+    templates.filters.update(
+        as_text=as_text, words=wording.words, when=lambda at: f"{at:%d %b %Y, %H:%M} UTC"
+    )
+    templates.globals.update(href=links.href, here=links.here, wording=wording)
+    return templates
