@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalake.evaluations.gate_spec import GateSpec
+from evalake.gate.advice import STORED_TRIALS
 from evalake.gate.decision import Decision, verdict_of
 from evalake.gate.pairs import Pair
 from evalake.records import majority_label
@@ -23,8 +24,8 @@ from evalake.stats import mcnemar
 
 SPEC = GateSpec(min_score=0)
 SCENARIOS = ("unchanged", "one case broken", "10-point slide", "one case 100% to 50%")
-STORED_TRIALS = 3
 TESTS_PER_BASELINE = 5
+COLUMNS = ("gate", "calls", "any regression", "majority of 5", "paired mean")
 
 
 class Outcome(NamedTuple):
@@ -115,7 +116,7 @@ def rivals(rng, before, after, production, candidate):
     }
 
 
-def simulate(flakiness, cases, scenario, both_sides, tests, seed):
+def simulate(flakiness, cases, scenario, both_sides, tests, seed, stored_trials=STORED_TRIALS):
     """One row: shares of tests that were blocked, and calls against one trial a side."""
     rng, found = random.Random(seed), Counter()
     for test in range(tests):
@@ -125,7 +126,7 @@ def simulate(flakiness, cases, scenario, both_sides, tests, seed):
                 before = flakiness(rng, cases)
             if scenario == "one case 100% to 50%":
                 before[before.index(max(before))] = 1.0
-            stored = run(rng, before, 1 if both_sides else STORED_TRIALS)
+            stored = run(rng, before, 1 if both_sides else stored_trials)
         after, broken = change(rng, before, scenario)
         candidate = run(rng, after)
         chances = {"production": before, "candidate": after}
@@ -137,9 +138,6 @@ def simulate(flakiness, cases, scenario, both_sides, tests, seed):
             k for k, blocked in rivals(rng, before, after, first, candidate).items() if blocked
         )
     return {name: found[name] / tests for name in COLUMNS}
-
-
-COLUMNS = ("gate", "calls", "any regression", "majority of 5", "paired mean")
 
 
 def misses(row, cases, scenario):
@@ -154,6 +152,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tests", type=int, default=1000, help="tests per row")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--stored-trials", type=int, default=STORED_TRIALS, help="per case")
     parser.add_argument("--bc-bench", help="a folder with BC-Bench's bug-fix.json.gz")
     options = parser.parse_args()
     sources = {"Beta fit": beta_fit}
@@ -167,7 +166,15 @@ def main():
             for source, flakiness in sources.items():
                 for cases in (115, 500):
                     seed = f"{options.seed} {both_sides} {source} {cases} {scenario}"
-                    row = simulate(flakiness, cases, scenario, both_sides, options.tests, seed)
+                    row = simulate(
+                        flakiness,
+                        cases,
+                        scenario,
+                        both_sides,
+                        options.tests,
+                        seed,
+                        options.stored_trials,
+                    )
                     cells = [f"{v:.2f}x" if k == "calls" else f"{v:.1%}" for k, v in row.items()]
                     mark = " MISSED" if misses(row, cases, scenario) else ""
                     missed |= bool(mark)

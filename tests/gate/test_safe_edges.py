@@ -417,3 +417,12 @@ def test_answers_held_in_the_dataset_are_compared_with_their_stored_selves(shop)
     write("no")
 
     assert statuses(shop.test()) == {"b": "unconfirmed"}
+
+
+def test_an_unchanged_model_with_nothing_stored_is_run_on_both_sides(shop):
+    shop.write({"v1": shop.model("old")})
+    shop.commit()
+
+    test = shop.test(base="HEAD")
+
+    assert (test.verdict, test.rerun, shop.calls.total()) == ("ready", "both", 20)

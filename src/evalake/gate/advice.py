@@ -91,8 +91,6 @@ def no_stored_trials(evaluation: Evaluation, sides: Sides) -> str:
             " (or, if the service really switches on the version, model and prompt sent, declare"
             " `serves_versions: true`)."
         )
-    if sides.same_snapshot:
-        return f"The candidate is the same as production, and no trial of it is stored. {then}"
     return f"Production cannot be run on these cases, and none of its trials is stored. {then}"
 
 

@@ -146,7 +146,8 @@ def _scope(plan: TestPlan) -> tuple[GateSpec, list[Case]]:
 
 def _started(plan: TestPlan, cases: Sequence[Case]) -> ChangeTest:
     evaluation, sides = plan.evaluation, plan.sides
-    before, after = sides.production and sides.production.snapshot, sides.candidate.snapshot
+    before = sides.production.snapshot if sides.production else None
+    after = sides.candidate.snapshot
     return ChangeTest(
         test_id=plan.test_id or new_id("test"),
         evaluation=evaluation.name,
@@ -221,8 +222,8 @@ def _conclude(
     test.noise = [each for each in suspects if each.status == "noise"]
     test.regressions = [each for each in suspects if each.status != "noise"]
     test.regressions.sort(key=lambda each: not each.confirmed)
-    # Behind an endpoint, the same snapshot can be other code.
-    unchanged = sides.same_snapshot and sides.candidate.snapshot.target != "endpoint"
+    unchanged = sides.stored_only and sides.same_snapshot
+    unchanged &= sides.candidate.snapshot.target != "endpoint"  # which can be other code
     test.drift = [s.case_id for s in suspects if s.status == "drift" or (unchanged and s.confirmed)]
     test.by_tag = by_tag(changes)
     changes += _deleted(first)

@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from evalake.errors import Stopped
 from evalake.gate.decision import Decision, Request
 from evalake.gate.sides import unsafe_write
@@ -34,8 +36,7 @@ async def confirm(
     for run in earlier:
         for page in linked.store.graded(run):
             for each in page:
-                if each.grades or each.trial.transcript.error:
-                    paid[each.trial.variant, each.trial.case_id].append(each)
+                paid[each.trial.variant, each.trial.case_id].append(each)
     progress = Progress(linked.run.run_id, "confirmation", total=0)
 
     def report() -> None:
@@ -46,6 +47,12 @@ async def confirm(
     async def make(requests: list[Request]) -> list[GradedTrial]:
         queues = [paid[variants[side].name, case_id] for side, case_id in requests]
         known = [queue.popleft() if queue else None for queue in queues]
+        for position, each in enumerate(known):
+            if each and not each.grades and each.trial.transcript.error is None:
+                # Answered before the stop, and never graded. Under a number of its own, it
+                # shares a verdict with no fresh trial.
+                trial = replace(each.trial, trial=-1 - each.trial.trial)
+                [known[position]] = await linked.grade([trial], dict(cases))
         pairs = [
             (variants[side], cases[case_id])
             for (side, case_id), each in zip(requests, known, strict=True)

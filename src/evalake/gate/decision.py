@@ -105,7 +105,9 @@ class Decision:
         repeats = max(1, self.rounds // 4)
         if not self._blocked() and self.slide.in_doubt and self.rounds < SLIDE_ROUNDS:
             due, repeats = [each for each in self._runnable if not each.broken_by_errors], 1
-        sides: tuple[Side, ...] = ("production", "candidate")[not self._both_sides :]
+        sides: tuple[Side, ...] = (
+            ("production", "candidate") if self._both_sides else ("candidate",)
+        )
         requests = [Request(s, e.pair.case_id) for e in due for _ in range(repeats) for s in sides]
         return requests or [Request("production", each.pair.case_id) for each in self._watched]
 

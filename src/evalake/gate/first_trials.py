@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import chain
 
 from evalake.evaluations.evaluation import Evaluation
-from evalake.gate.reuse import Column, StoredTrials, production_columns
-from evalake.gate.sides import Sides, unsafe_write
+from evalake.gate.reuse import Column, StoredTrials
+from evalake.gate.sides import Sides, production_columns, unsafe_write
 from evalake.graders.grading import Grading
 from evalake.models.session import Session
 from evalake.models.spec import Limits

@@ -7,10 +7,14 @@ import yaml
 
 from evalake.parsing.yaml import fold
 
+_BOM = "\ufeff"
+
 
 def with_production(text: str, name: str) -> str:
     """The YAML or JSON document with `name` as its production. The key is added if need be."""
-    events = list(yaml.parse(text, yaml.SafeLoader))
+    if text.startswith(_BOM):  # the parser's positions do not count it
+        return _BOM + with_production(text[1:], name)
+    events = list(yaml.parse(text, yaml.CSafeLoader))
     root = events[2]
     assert isinstance(root, yaml.MappingStartEvent)
     is_word = re.fullmatch(r"[A-Za-z][\w.-]*", name) and yaml.safe_load(name) == name
@@ -30,7 +34,7 @@ def with_production(text: str, name: str) -> str:
         return f'{text[:start]}"production": {value}, {text[start:]}'
     newline = "\r\n" if "\r\n" in text else "\n"
     start, end = _span(nodes[0])[0], _span(events[-3])[0]
-    indent = text[:start].rpartition("\n")[2].removeprefix("\ufeff")
+    indent = text[:start].rpartition("\n")[2]
     before = text[:end] if text[:end].endswith("\n") else text[:end] + newline
     return f"{before}{indent}production: {value}{newline}{text[end:]}"
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from evalake.errors import InputError
 from evalake.evaluations.evaluation import Evaluation
-from evalake.gate.sides import Sides
 from evalake.records import Case, Run, Trial, total
 from evalake.records.change_tests import Reuse
 from evalake.storage.store import Store
@@ -137,28 +136,4 @@ def columns_of(variant: Variant, evaluation: Evaluation, store: Store) -> list[C
         if run.environment == evaluation.environment.name
         for summary in run.variants
         if summary.variant_hash == variant.hash
-    ]
-
-
-def production_columns(sides: Sides, evaluation: Evaluation, store: Store) -> list[Column]:
-    """Where production's trials may come from, in order of preference."""
-    production = sides.production
-    assert production is not None
-    others = columns_of(production, evaluation, store)
-    if sides.baseline:
-        run = store.run(sides.baseline.run_id)
-        names = [each.variant for each in run.variants if each.variant_hash == production.hash]
-        pinned = Column(run, sides.baseline.variant or names[0])
-        # A later run may have met other code behind the same name.
-        return [pinned, *others] if sides.production_runs else [pinned]
-    if sides.production_runs:
-        return others
-    # A run in which the candidate answered from the same place met the candidate's code.
-    return [
-        column
-        for column in others
-        if column.run.kind not in ("test", "night")
-        if not sides.same_deployment
-        or sides.same_snapshot
-        or all(each.variant_hash != sides.candidate.hash for each in column.run.variants)
     ]

@@ -11,11 +11,15 @@ from msgspec.structs import asdict, replace
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.git_base import variant_at
+from evalake.gate.reuse import Column, columns_of
 from evalake.graders.tool_kinds import tool_kind
 from evalake.records import Baseline, Snapshot, Trial
 from evalake.records.change_tests import PRODUCTION
 from evalake.storage.store import Store
 from evalake.targets.variant import Variant, build_variant, restore_variant
+
+# Runs in which a snapshot may have been the candidate.
+TEST_KINDS = ("test", "night")
 
 
 class Overrides(Struct, frozen=True, kw_only=True):
@@ -66,7 +70,7 @@ class Sides:
         """A fresh trial of production would really be production's."""
         if self.production is None or not self.production.rerunnable:
             return False
-        return not (self.stored_only or self.same_snapshot or self.same_deployment)
+        return not (self.stored_only or self.same_deployment)
 
     @property
     def rerun(self) -> Literal["both", "candidate", "none"]:
@@ -99,7 +103,7 @@ def choose_sides(
         production, source = evaluation.variant(evaluation.spec.production or ""), "the file"
     elif changed:
         production, source = written, "the file, without the overrides"
-    return Sides(
+    sides = Sides(
         candidate=tested,
         candidate_name=name,
         overrides=changed,
@@ -108,6 +112,36 @@ def choose_sides(
         baseline=baseline,
         warnings=warnings,
     )
+    # Against itself, a snapshot would fail alike on both sides when its provider changes.
+    sides.stored_only = sides.same_snapshot and (
+        baseline is not None
+        or any(each.run.kind not in TEST_KINDS for each in columns_of(tested, evaluation, store))
+    )
+    return sides
+
+
+def production_columns(sides: Sides, evaluation: Evaluation, store: Store) -> list[Column]:
+    """Where production's trials may come from, in order of preference."""
+    production = sides.production
+    assert production is not None
+    others = columns_of(production, evaluation, store)
+    if sides.baseline:
+        run = store.run(sides.baseline.run_id)
+        names = [each.variant for each in run.variants if each.variant_hash == production.hash]
+        pinned = Column(run, sides.baseline.variant or names[0])
+        # A later run may have met other code behind the same name.
+        return [pinned, *others] if sides.production_runs else [pinned]
+    if sides.production_runs:
+        return others
+    # A run in which the candidate answered from the same place met the candidate's code.
+    return [
+        column
+        for column in others
+        if column.run.kind not in TEST_KINDS
+        if not sides.same_deployment
+        or sides.same_snapshot
+        or all(each.variant_hash != sides.candidate.hash for each in column.run.variants)
+    ]
 
 
 def default_variant(evaluation: Evaluation, stored: str | None = None) -> str:

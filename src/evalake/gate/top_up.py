@@ -6,7 +6,7 @@ from itertools import chain
 
 import polars as pl
 
-from evalake.errors import Stopped
+from evalake.errors import InputError, Stopped
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate import advice
 from evalake.gate.first_trials import careful_answerer
@@ -58,8 +58,9 @@ async def top_up(
             trials.take(
                 _poolable(variant, run, evaluation, store) if run else (), wanted, pool=True
             )
+        elif run is None and not variant.rerunnable and variant.spec.target != "recorded":
+            raise InputError(f'"{variant.name}" has changed since this test. Test it again.')
         elif fixed and variant.deployment:
-            wanted = 0
             warnings.append(f'"{variant.name}" has changed since it ran, so it got no more trials.')
         asked = {c.id: variant.trial_count(c, wanted) for c in evaluation.cases} if wanted else {}
         short = {i: n for i, n in asked.items() if i in trials.requests and trials.count(i) < n}

@@ -211,9 +211,7 @@ def _model_swap(swap: ModelSwap) -> list[str | Table | Card]:
 
 def _changes(changes: Sequence[CaseChange], rows: int) -> list[str | Table | Card]:
     def side(label: str | None, score: float | None) -> str:
-        return (
-            " ".join(filter(None, (label, score is not None and text.score(score)))) or text.UNKNOWN
-        )
+        return (label or text.UNKNOWN) if score is None else f"{label} {text.score(score)}"
 
     order = list(_KINDS)
     listed = [

@@ -113,10 +113,13 @@ class Afterwards:
             from evalake.api.promotions import save_baseline
 
             with redirect_stdout(sys.stderr):
-                save_baseline(
+                saved = save_baseline(
                     self.save_baseline, result.run_id, allow_production=self.allow_production
                 )
-            say(f'Saved as the baseline "{self.save_baseline}".', err=self.as_json)
+            topped = f" Topping it up took {saved.calls:,} more calls." if saved.calls else ""
+            say(f'Saved as the baseline "{self.save_baseline}".{topped}', err=self.as_json)
+            for warning in saved.warnings:
+                say(f"Warning: {warning}", "yellow", err=True)
         return document, code
 
 
