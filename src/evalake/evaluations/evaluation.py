@@ -80,15 +80,7 @@ class Evaluation:
         limits: Limits | None = None,
     ) -> None:
         """Refuse now whatever would go wrong later. Without `calls`, no key is needed."""
-        endpoint = next((v for v in variants if v.snapshot.target == "endpoint"), None)
-        if calls and endpoint and self.environment.production and not allow_production:
-            raise InputError(
-                f'The environment "{self.environment.name}" is marked production, and variant'
-                f' "{endpoint.name}" calls its endpoint. To go ahead, add --allow-production.'
-            )
-        for variant in variants:
-            with self.source.placing(*variant_place(self.spec, variant.name)):
-                variant.check(cases, calls=calls)
+        self.check_variants(variants, cases, calls=calls, allow_production=allow_production)
         # All cases, so that a variable which only unselected ones have is still known.
         grading = grading or self.grading
         with self.source.placing(), placing_graders(self.grader_places):
@@ -97,6 +89,24 @@ class Evaluation:
             with self.source.placing():
                 for model in (*(v.model for v in variants if v.model), *grading.models):
                     model.check_priced()
+
+    def check_variants(
+        self,
+        variants: Sequence[Variant],
+        cases: Sequence[Case],
+        *,
+        calls: bool = True,
+        allow_production: bool = False,
+    ) -> None:
+        endpoint = next((v for v in variants if v.spec.target == "endpoint"), None)
+        if calls and endpoint and self.environment.production and not allow_production:
+            raise InputError(
+                f'The environment "{self.environment.name}" is marked production, and variant'
+                f' "{endpoint.name}" calls its endpoint. To go ahead, add --allow-production.'
+            )
+        for variant in variants:
+            with self.source.placing(*variant_place(self.spec, variant.name)):
+                variant.check(cases, calls=calls)
 
     def limits_with(self, **given: float | None) -> Limits:
         """The file's limits, with those given in their place."""
