@@ -79,7 +79,7 @@ class Run:
 
     def _publish(self, fields: Fields, limit: int) -> Fields:
         """Redact, and only then cut: half an email address would escape a redactor."""
-        public = {}
+        public: Fields = {}
         for key, value in list(fields.items()):
             if key in ("messages_in", "contexts"):
                 public[key] = [self._publish(item, limit) for item in value]
@@ -317,7 +317,7 @@ def _watch_model(run: Run, request: Any) -> Iterator[Callable[[Any], None]]:
         with suppress(Exception):
             said = request.get("messages") or request.get("input") or []
             system = request.get("system") or request.get("instructions")
-            messages = [{"role": "system", "content": system}] if system else []
+            messages: list[Any] = [{"role": "system", "content": system}] if system else []
             messages += [said] if isinstance(said, str) else said
             params = {key: request[key] for key in _PARAMS if key in request}
             turn = _turn({"model": model, "messages_in": messages, "params": params})

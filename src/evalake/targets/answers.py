@@ -15,7 +15,7 @@ from evalake.recorder import MAX_TOOL_CALLS
 from evalake.records import Call, Context, Message, ToolCall, Turn
 from evalake.targets.conversation import Conversation
 
-Count = Annotated[int, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -19,6 +19,8 @@ from evalake.targets.spec import TargetContext, VariantSpec
 if TYPE_CHECKING:
     from evalake.models.model import Model
     from evalake.models.session import Session
+
+T = TypeVar("T")
 
 SOURCE_HASH = "source_hash"
 """The key, in a snapshot's settings, of the hash of its Python source or recorded answers."""
@@ -90,7 +92,7 @@ class Variant(ABC):
 
         With `calls=False` no key is needed, and none of the user's code is imported.
         """
-        known = {name for case in cases for name in case.fields} | set(self.context.variables)
+        known = self._known_names(cases)
         system_key = "system" if self.spec.system_file is None else "system_file"
         prompts = {"prompt": self.spec.prompt, system_key: self.settings.get("system")}
         for key, template in prompts.items():
@@ -98,7 +100,7 @@ class Variant(ABC):
                 require_known(placeholders(template), known)
             except SettingError as error:
                 raise error.under(key) from None
-        self._check_target(known, calls)
+        self._check_target(cases, calls)
         self.snapshot  # noqa: B018 (taken now, so that it describes the files that were loaded)
         for case in cases:
             try:
@@ -128,10 +130,13 @@ class Variant(ABC):
     def estimate(self, case: Case) -> Estimate: ...
 
     @abstractmethod
-    def _check_target(self, known: Collection[str], calls: bool) -> None: ...
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None: ...
 
     @abstractmethod
     def _check_case(self, case: Case, calls: bool) -> None: ...
+
+    def _known_names(self, cases: Sequence[Case]) -> set[str]:
+        return set(self.context.variables).union(*(case.fields for case in cases))
 
     @cached_property
     def _source_hash(self) -> str | None:
@@ -159,13 +164,13 @@ def settings_of(spec: VariantSpec) -> credentials.Settings:
     return settings
 
 
-def storable(transcript: Transcript) -> Transcript:
-    """The transcript as valid Unicode, with every known secret masked."""
+def storable(value: T) -> T:
+    """A transcript or a JSON value as valid Unicode, with every known secret masked."""
     try:
-        _encode(transcript)
+        _encode(value)
     except UnicodeEncodeError:
-        transcript = msgspec.convert(_valid(msgspec.to_builtins(transcript)), Transcript)
-    return redact(transcript)
+        value = msgspec.convert(_valid(msgspec.to_builtins(value)), type(value))
+    return redact(value)
 
 
 def _valid(value: Any) -> Any:

@@ -36,7 +36,7 @@ def read_block(block: Any, answer: Answer, price: Price | None) -> None:
     if block.get("version") not in (1, "1"):
         answer.notes.append(f"The block's version is {excerpt(block.get('version'))}; read as 1.")
     answer.notes += [f'Ignored the block\'s "{key}".' for key in block if key not in _BLOCK_KEYS]
-    answer.sandbox = block.get("sandbox") is True
+    answer.sandbox |= block.get("sandbox") is True
     for key in ("session_id", "intent"):
         if block.get(key) is not None:
             setattr(answer, key, text_of(block[key]))

@@ -95,7 +95,7 @@ class LiveVariant(Variant):
     async def _reply(self, talk: Conversation) -> None:
         """Answer the last message, or raise CallError."""
 
-    def _script(self, case: Case) -> Script:
+    def script(self, case: Case) -> Script:
         return self.templates.script(case)
 
     def _also_asked(self, case: Case) -> Any:
@@ -108,7 +108,7 @@ class LiveVariant(Variant):
     async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
         assert session is not None
         try:
-            script = self._script(case)
+            script = self.script(case)
         except InputError as error:
             return storable(Transcript(error=str(error), test_problem=True))
         return (await self.converse(Conversation(case, script, session))).transcript
@@ -137,7 +137,7 @@ class LiveVariant(Variant):
 
     def request_hash(self, case: Case) -> str:
         try:
-            script = self._script(case)
+            script = self.script(case)
             asked = [script, self._also_asked(case), self.context.tool_error_pattern]
         except InputError:  # a stored variant may not fit a new case; `answer` says why
             return case.input_hash
@@ -147,7 +147,7 @@ class LiveVariant(Variant):
         return content_hash(asked)
 
     def estimate(self, case: Case) -> Estimate:
-        script = self._script(case)
+        script = self.script(case)
         own = self._estimate_replies(case, script)
         if not script.customer:
             return own
@@ -158,7 +158,7 @@ class LiveVariant(Variant):
         return Estimate(own.calls + calls, total((own.cost_usd, cost)))
 
     def _check_case(self, case: Case, calls: bool) -> None:
-        script = self._script(case)
+        script = self.script(case)
         if script.customer and (model := self._customer_model) and calls:
             model.check()
         self._check_script(case, script)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -50,7 +50,7 @@ class EndpointVariant(LiveVariant):
 
     @cached_property
     def deployment(self) -> str:
-        url = urlsplit(self._public["endpoint"]["url"].strip())
+        url = urlsplit(str(self._public["endpoint"]["url"]).strip())
         return url._replace(netloc=url.netloc.lower(), path=url.path.rstrip("/")).geturl()
 
     @cached_property
@@ -86,7 +86,7 @@ class EndpointVariant(LiveVariant):
         # Masked before anything is cut, or half of a secret would survive.
         talk.raw = text = redact(reply.body.decode("utf-8-sig", "replace"))
         if "event-stream" in reply.headers.get("content-type", "") or text.startswith("data: {"):
-            talk.raw = streams.assemble(text)
+            talk.raw = streams.assemble(text.encode())
         else:
             with suppress(ValueError, RecursionError):
                 talk.raw = json.loads(text)
@@ -101,7 +101,8 @@ class EndpointVariant(LiveVariant):
         endpoint, is_openai = self._endpoint, self._format == "openai"
         return (
             endpoint.reply_path or (f"{_OPENAI_MESSAGE}.content" if is_openai else "reply"),
-            endpoint.tool_calls_path or f"{_OPENAI_MESSAGE}.tool_calls" * is_openai or "tool_calls",
+            endpoint.tool_calls_path
+            or (f"{_OPENAI_MESSAGE}.tool_calls" if is_openai else "tool_calls"),
         )
 
     def _read(self, talk: Conversation, latency_ms: float) -> Answer:
@@ -146,7 +147,7 @@ class EndpointVariant(LiveVariant):
             return missing
         return f'{missing} If the reply is at "{paths[0]}", set that as the endpoint\'s reply_path.'
 
-    def _script(self, case: Case) -> Script:
+    def script(self, case: Case) -> Script:
         return self.templates.script(case, None if self._sends_message else self._also_asked(case))
 
     def _also_asked(self, case: Case) -> Any:
@@ -155,9 +156,9 @@ class EndpointVariant(LiveVariant):
         fields = self.templates.fields(case)
         return {name: lookup(fields, name) for name in self._case_names}
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         try:
-            require_known(self._case_names, [*known, *formats.BODY_NAMES])
+            require_known(self._case_names, [*self._known_names(cases), *formats.BODY_NAMES])
         except SettingError as error:
             raise error.under("endpoint", "body") from None
         if calls:

@@ -1,6 +1,6 @@
 """A model as the target. Its tools are answered from the case, so none of the user's code runs."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -54,11 +54,12 @@ class ModelVariant(LiveVariant):
     def _also_asked(self, case: Case) -> Any:
         return case.get("tool_results")
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         model = self.model
         if calls:
             self._check_credentials()
             model.check()
+            credentials.sent(self.settings, self.context.variables)  # so that they are masked
 
     def _estimate_replies(self, case: Case, script: Script) -> Estimate:
         results = case.get("tool_results") if self.spec.tools else None

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from time import perf_counter
@@ -14,13 +14,15 @@ from evalake import recorder
 from evalake.errors import CallError, SettingError, suggest
 from evalake.parsing.functions import describe_error, load_function, source_hash
 from evalake.parsing.messages import read_contexts
-from evalake.parsing.tool_calls import as_plain, as_text, first
+from evalake.parsing.templates import as_text
+from evalake.parsing.tool_calls import as_plain, first
 from evalake.records import Case
 from evalake.targets import credentials
 from evalake.targets.answers import Answer, checked, read_usage
 from evalake.targets.block import BLOCK, read_block
 from evalake.targets.conversation import Conversation, LiveVariant
-from evalake.targets.sources import may_take_case, records_tools
+from evalake.targets.script import Script
+from evalake.targets.sources import records_tools, takes_case
 from evalake.targets.threads import in_thread
 
 _REPLY_KEYS = ("reply", "output")
@@ -83,8 +85,8 @@ class PythonVariant(LiveVariant):
         return wanted
 
     @cached_property
-    def _may_take_case(self) -> bool:
-        return may_take_case(self._reference, self.context.base_dir)
+    def _takes_case(self) -> bool | None:
+        return takes_case(self._reference, self.context.base_dir)
 
     @cached_property
     def _records_tools(self) -> bool:
@@ -178,10 +180,13 @@ class PythonVariant(LiveVariant):
         if answer.tool_calls is None and self._records_tools:
             answer.tool_calls = []
 
-    def _also_asked(self, case: Case) -> Any:
-        return case.fields if self._may_take_case else None
+    def script(self, case: Case) -> Script:
+        return self.templates.script(case, "" if self._takes_case else None)
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
+    def _also_asked(self, case: Case) -> Any:
+        return None if self._takes_case is False else case.fields
+
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         if calls:
             self._check_credentials()
             self._sent, self._parameters  # noqa: B018 (each refuses what is wrong with it)

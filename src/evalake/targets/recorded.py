@@ -1,6 +1,6 @@
 """Answers that were made elsewhere: in a file of their own, or in the dataset itself."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +54,11 @@ class OwnAnswers(Variant):
             transcript.messages = opening + [m for m in transcript.messages if m.role != "user"]
         return transcript
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
-        if not {"output", "messages", "trace", "input"} & set(known):
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
+        # An `input` that is an object may hold a trace.
+        if self._known_names(cases).isdisjoint(_OWN_FIELDS) and not any(
+            isinstance(case.get("input"), dict) for case in cases
+        ):
             raise SettingError(
                 "there is nothing to grade: no model, endpoint, python or recorded is named, "
                 'and the cases have no "messages" or "output" of their own'
@@ -92,7 +95,7 @@ class RecordedAnswers(OwnAnswers):
             transcript.contexts = read_contexts(fields["contexts"])
         return storable(transcript)
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         """The answers are read, and so checked, for the snapshot."""
 
     @cached_property
@@ -146,7 +149,7 @@ class LostAnswers(OwnAnswers):
     async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
         return Transcript(error="this variant's recording has changed since it was stored")
 
-    def _check_target(self, known: Collection[str], calls: bool) -> None:
+    def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         """Nothing is read or called."""
 
 

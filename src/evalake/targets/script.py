@@ -44,10 +44,6 @@ class Script(Struct, gc=False):
         return max(1 + len(self.follow_ups), self.customer.max_messages if self.customer else 0)
 
 
-class NoInput(InputError):
-    """The case says nothing that could be sent."""
-
-
 class Templates:
     """A variant's prompt and system prompt. `others` are placeholders that it uses elsewhere."""
 
@@ -60,6 +56,7 @@ class Templates:
     ) -> None:
         self._prompt, self._system, self._variables = prompt, system, variables
         self.names = placeholders([prompt, system]) | set(others)
+        self.message_names = placeholders(prompt) or set(others)
         is_fixed = system and not placeholders(system)
         self._fixed_system = Message("system", system) if system and is_fixed else None
 
@@ -125,7 +122,7 @@ def _customer(value: Any) -> Customer | None:
     return build(Customer, value, ("customer",))
 
 
-def _no_input(case: Case) -> NoInput:
+def _no_input(case: Case) -> InputError:
     others = [name for name in case.fields if name not in ("id", "title", "tags", "expected")]
     example = f', such as prompt: "{{{{{others[0]}}}}}"' if others else ""
-    return NoInput(f'it has no "input". Add one, or say what to send with a prompt{example}')
+    return InputError(f'it has no "input". Add one, or say what to send with a prompt{example}')

@@ -8,14 +8,14 @@ from evalake.parsing.functions import workspace_sources
 _RECORDING = ("tool", "record_tool_call")
 
 
-def may_take_case(reference: str, base_dir: Path) -> bool:
-    """Whether the function might read any field of a case. When in doubt, it might."""
+def takes_case(reference: str, base_dir: Path) -> bool | None:
+    """Whether the function names `case`. None when its file does not show."""
     name = reference.rpartition(":")[2].strip()
     for tree in _trees(reference, base_dir)[:1]:
         for node in reversed(tree.body):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
                 return any(each.arg == "case" for each in (*node.args.args, *node.args.kwonlyargs))
-    return True
+    return None
 
 
 def records_tools(reference: str, base_dir: Path) -> bool:

@@ -81,5 +81,5 @@ def _origin(settings: credentials.Settings, context: TargetContext) -> tuple[str
         or (recorded.get("url") if isinstance(recorded, dict) else recorded)
     )
     if url:
-        return urlsplit(url.strip().lower())[:2]
+        return urlsplit(str(url).strip().lower())[:2]
     return (public.get("python") or public.get("model", "").partition("/")[0],)
