@@ -1,8 +1,9 @@
 import asyncio
 
 from evalake.models.model import Model
-from evalake.models.session import Address, Session
+from evalake.models.session import Session
 from evalake.models.spec import Limits, ModelSpec
+from evalake.models.transport import Address
 from evalake.records import Message
 
 HELLO = [Message("user", "Hello")]

@@ -5,8 +5,8 @@ import pytest
 
 from evalake.errors import SettingError, Stopped
 from evalake.models.budget import Budget
-from evalake.models.session import Address
 from evalake.models.spec import Price
+from evalake.models.transport import Address
 from tests.models.support import HELLO, complete, in_session, model_at, outcomes
 from tests.support.service import Service, error_reply, in_turn, openai_reply
 

@@ -12,8 +12,8 @@ import pytest
 from evalake.errors import CallError, SettingError, Stopped
 from evalake.models import transport
 from evalake.models.model import Model
-from evalake.models.session import Address
 from evalake.models.spec import ModelSpec
+from evalake.models.transport import Address
 from evalake.records import Message
 from tests.models.support import in_session, outcomes, post
 from tests.support.service import DROP, Response, Service, error_reply, in_turn

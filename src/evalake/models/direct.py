@@ -11,7 +11,8 @@ from evalake.models import anthropic, openai
 from evalake.models.failures import Failure
 from evalake.models.providers import DIRECT, Access, join_path
 from evalake.models.replies import Answer
-from evalake.models.session import Address, Reply, Session
+from evalake.models.session import Session
+from evalake.models.transport import Address, Reply
 from evalake.records import Message
 
 _encode = msgspec.json.Encoder().encode

@@ -4,8 +4,8 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
-from typing import Self, TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from evalake.errors import CallError, Stopped
 from evalake.models.budget import Budget, Hold
@@ -13,9 +13,9 @@ from evalake.models.failures import Failure
 from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health
 from evalake.models.spec import Limits
 from evalake.models.throttle import Throttle
-from evalake.models.transport import Address, Connections, Reply
 
-__all__ = ["Address", "Reply", "Session"]
+if TYPE_CHECKING:
+    from evalake.models.transport import Address, Connections, Reply
 
 T = TypeVar("T")
 
@@ -26,7 +26,6 @@ class Session:
     def __init__(self, limits: Limits, spent_usd: float = 0.0) -> None:
         self.limits = limits
         self.budget = Budget(limits.max_cost, spent_usd)
-        self.connections = Connections()
         self._in_flight = asyncio.Semaphore(limits.concurrency)
         self._throttles: dict[Hashable, Throttle] = defaultdict(
             partial(Throttle, limits.concurrency)
@@ -38,7 +37,15 @@ class Session:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.connections.close()
+        if "connections" in vars(self):
+            await self.connections.close()
+
+    @cached_property
+    def connections(self) -> "Connections":
+        # Imported late: a run of Python functions needs no HTTP library.
+        from evalake.models.transport import Connections
+
+        return Connections()
 
     @property
     def spent_usd(self) -> float:
@@ -75,8 +82,8 @@ class Session:
         self.budget.release(hold)
 
     async def post(
-        self, address: Address, body: bytes, headers: Mapping[str, str] | None = None
-    ) -> Reply:
+        self, address: "Address", body: bytes, headers: Mapping[str, str] | None = None
+    ) -> "Reply":
         """A 2xx reply, or CallError. The call is `budgeted`."""
         send = partial(self.connections.post, address, body, headers)
         async with self.budgeted(address):

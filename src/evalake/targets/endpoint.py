@@ -26,7 +26,7 @@ from evalake.targets.script import Script
 from evalake.targets.spec import EndpointSpec, TargetContext, VariantSpec
 
 if TYPE_CHECKING:
-    from evalake.models.session import Address
+    from evalake.models.transport import Address
 
 _OPENAI_MESSAGE = "choices.0.message"
 
@@ -59,7 +59,7 @@ class EndpointVariant(LiveVariant):
 
     @cached_property
     def _address(self) -> "Address":
-        from evalake.models.session import Address
+        from evalake.models.transport import Address
 
         endpoint = self._sent["endpoint"]
         headers = {}
