@@ -7,7 +7,7 @@ from textwrap import dedent
 import pytest
 
 from evalake import recorder
-from evalake.errors import InputError
+from evalake.errors import InputError, Stopped
 from evalake.records import Case, Context
 
 
@@ -190,3 +190,17 @@ def test_other_fields_are_part_of_the_request_only_when_it_can_read_them(bot, pa
     a, b = (Case(id="c", fields={"input": "Hi", "shop": shop}) for shop in "ab")
 
     assert (variant.request_hash(a) == variant.request_hash(b)) == same
+
+
+def test_what_a_function_reports_counts_toward_the_budget(bot, ask_all, tmp_path):
+    variant = bot(f"""
+        def reply(text):
+            with open({str(tmp_path / "calls")!r}, "a") as calls:
+                calls.write("x")
+            return {{"reply": text, "usage": {{"cost_usd": 1}}}}
+    """)
+
+    with pytest.raises(Stopped):
+        ask_all(variant, [{"input": "Hi"}] * 20, max_cost=3)
+
+    assert len((tmp_path / "calls").read_text()) <= 3

@@ -102,13 +102,13 @@ class PythonVariant(LiveVariant):
         message = talk.message if structure is None else deepcopy(structure)
         if talk.replies and self._parameters.keys().isdisjoint(("history", "case")):
             talk.note('The function takes no "history", so it saw each message by itself.')
-        talk.session.check_budget()
-        with recorder.capture(force=True) as run:
-            started = perf_counter()
-            result, problem = await self._call(
-                partial(self._function, message, **named), talk.session.limits.timeout_s
-            )
-            latency_ms = (perf_counter() - started) * 1000
+        async with talk.session.budgeted(self):
+            with recorder.capture(force=True) as run:
+                started = perf_counter()
+                result, problem = await self._call(
+                    partial(self._function, message, **named), talk.session.limits.timeout_s
+                )
+                latency_ms = (perf_counter() - started) * 1000
         answer = Answer()
         try:
             if problem is None:
