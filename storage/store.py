@@ -11,12 +11,11 @@ import polars as pl
 from evalake.parsing.secrets import redact
 from evalake.records import Baseline, Case, Entry, Grade, GradedTrial, Run, Snapshot, Trial
 from evalake.storage.files import collect, scan_parquet, write_parquet
-from evalake.storage.frames import frame_of, from_json, rows_of, schema_of
-from evalake.storage.journal import Journal
+from evalake.storage.frames import frame_of, rows_of, schema_of
 from evalake.storage.manifests import Manifests
 from evalake.storage.names import Selection, resolve
-from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, TrialRow, VerdictRow
-from evalake.storage.writer import VERDICT_JOURNAL, create_store
+from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, TrialRow
+from evalake.storage.writer import create_store
 
 E = TypeVar("E", bound=Entry)
 
@@ -67,19 +66,6 @@ class Store(Manifests):
             for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
                 grades[row.variant, row.case_id, row.trial].append(row.restore())
             yield [GradedTrial.of(t, grades[t.variant, t.case_id, t.trial]) for t in page]
-
-    def verdicts(self, output_hashes: Collection[str]) -> dict[str, Any]:
-        """What judges have said of these answers, by key, in any run, finished or not."""
-        runs = self.runs()
-        paths = [p for run in runs if run.status == "finished" for p in self.files("verdicts", run)]
-        stored = scan_parquet(paths, schema_of(VerdictRow))
-        found = collect(stored.filter(pl.col("output_hash").is_in(list(output_hashes))), self.root)
-        rows = rows_of(VerdictRow, found)
-        for run in runs:
-            if run.status != "finished":
-                journal = Journal(self.folder(run.run_id) / VERDICT_JOURNAL, VerdictRow)
-                rows += [row for _, row in journal if row.output_hash in output_hashes]
-        return {row.key: from_json(row.verdict) for row in rows}
 
     def append(self, entry: Entry, *more: Entry) -> None:
         """Add entries of one table. Each call writes a file of its own, so writers never clash."""

@@ -220,7 +220,7 @@ class VerdictRow(Struct, gc=False):
 
     key: str
     output_hash: str
-    """Of the answer that was judged, so that a page of trials can fetch its verdicts at once."""
+    """Of the answer that was judged, so that an exported baseline can take its verdicts along."""
     verdict: str
 
 

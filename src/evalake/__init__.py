@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from evalake.api.comparisons import compare as compare, matrix as matrix
     from evalake.api.datasets import add_case as add_case, read_dataset as read_dataset
+    from evalake.api.drafts import draft_cases as draft_cases
     from evalake.api.exports import export_matrix as export_matrix, export_run as export_run
     from evalake.api.graders import list_graders as list_graders
     from evalake.api.history import (
@@ -42,7 +43,11 @@ if TYPE_CHECKING:
         get_result as get_result,
         get_run as get_run,
     )
-    from evalake.api.reviews import list_reviews as list_reviews, review as review
+    from evalake.api.reviews import (
+        list_reviews as list_reviews,
+        review as review,
+        to_review as to_review,
+    )
     from evalake.api.runs import dry_run as dry_run, load as load, regrade as regrade, run as run
     from evalake.api.suggestions import (
         add_suggested_cases as add_suggested_cases,

@@ -260,3 +260,14 @@ def test_a_plain_run_and_help_import_no_heavy_library(project, evaluation):
     heavy = {"dagster", "streamlit", "litellm", "duckdb", "pyarrow", "pandas", "numpy", "jinja2"}
     assert not imported("run", "e.yaml") & heavy
     assert not imported("--help") & {*heavy, "polars", "httpx", "aiohttp"}
+
+
+def test_a_verdict_on_part_of_an_answer_outlives_a_change_in_the_rest(project, evaluation, model):
+    with Service(lambda r: openai_reply({"score": 0.9, "reasoning": "Fine."})) as judge:
+        grader = {"type": "llm-judge", "criteria": "Polite.", "extract": "Answer: (.*)"}
+        evaluation(cases=1, judge={"model": "openai/j", "base_url": judge.url}, graders=[grader])
+        for thought in ("Hm.", "Let me see."):
+            model.handler = lambda r, thought=thought: openai_reply(f"{thought} Answer: yes")
+            assert project("run", "e").code == 0
+
+    assert len(judge.requests) == 1

@@ -9,7 +9,7 @@ from evalake.graders.grading import Grading
 from evalake.models.session import Session
 from evalake.records import Case, GradedTrial, Result, Trial
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
-from evalake.runner.verdicts import Verdicts
+from evalake.runner.verdicts import TrialServices, Verdicts
 from evalake.storage.store import Store
 from evalake.storage.writer import RunWriter
 
@@ -27,8 +27,8 @@ async def grade_trials(
     total = store.scan("trials", run).select(pl.len()).collect().item()
     meter = Meter(Progress(run.run_id, "grades", total), on_progress, lambda: session.spent_usd)
     writer.restart("grades", "results")
+    verdicts = Verdicts(store, writer, session) if grading.waits else None
     for page in store.trials(run):
-        verdicts = Verdicts(store, writer, session, page) if grading.waits else None
         graded = await grade_page(grading, page, by_id, verdicts, meter)
         writer.write_grades(graded)
         cells = groupby(graded, key=lambda each: (each.trial.case_id, each.trial.variant))
@@ -54,7 +54,7 @@ async def grade_page(
         elif verdicts is None:
             grades = grading.grade(case, transcript)
         else:
-            services = verdicts.services(trial, salt(trial) if salt else None)
+            services = TrialServices(verdicts, trial, salt(trial) if salt else None)
             grades = await grading.grade_later(case, transcript, services)
         graded[index] = GradedTrial.of(trial, grades)
         if meter:

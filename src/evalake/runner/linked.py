@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from functools import cached_property
 from types import TracebackType
 from typing import Literal, Self
 
@@ -110,9 +111,7 @@ class LinkedRun:
     ) -> list[GradedTrial]:
         """Grade any trials, with any grading. Judges' calls are counted on this run."""
         grading = grading or self.grading
-        verdicts = (
-            Verdicts(self.store, self.writer, self.session, trials) if grading.waits else None
-        )
+        verdicts = self._verdicts if grading.waits else None
         return await grade_page(
             grading, trials, cases, verdicts, salt=self._salt if self._fresh_verdicts else None
         )
@@ -132,6 +131,10 @@ class LinkedRun:
                     trial.variant, trial.variant_hash, trial.case_id, trial.request_hash
                 ].append(trial)
         return self._writer
+
+    @cached_property
+    def _verdicts(self) -> Verdicts:
+        return Verdicts(self.store, self.writer, self.session)
 
     def _salt(self, trial: Trial) -> str:
         return f"{self.run.run_id}/{trial.variant}/{trial.case_id}/{trial.trial}"

@@ -1,59 +1,60 @@
 """Judges' verdicts, stored by their content so that none is bought twice."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from evalake.models.session import Session
 from evalake.parsing.secrets import redact
 from evalake.records import Call, Trial, content_hash
-from evalake.storage.frames import to_json
+from evalake.storage.frames import from_json, to_json
 from evalake.storage.store import Store
 from evalake.storage.tables import CallRow, VerdictRow
+from evalake.storage.verdicts import StoredVerdicts
 from evalake.storage.writer import RunWriter
 
 
 class Verdicts:
-    """The verdicts on one page of trials."""
+    """Those that one run can use: the store's, and those that it buys."""
 
-    def __init__(
-        self, store: Store, writer: RunWriter, session: Session, trials: Iterable[Trial]
-    ) -> None:
+    def __init__(self, store: Store, writer: RunWriter, session: Session) -> None:
         self.writer, self.session = writer, session
-        self.known = store.verdicts({_output_hash(trial) for trial in trials})
-        self.buying: dict[str, asyncio.Event] = {}
+        self._stored = StoredVerdicts(store)
+        self._bought: dict[str, int] = {}
+        self._buying: dict[str, asyncio.Event] = {}
 
-    def services(self, trial: Trial, salt: str | None = None) -> "TrialServices":
-        """With a `salt`, the trial shares verdicts with no other, and so is judged afresh."""
-        return TrialServices(self, self.session, trial, salt)
+    async def remember(self, key: str, trial: Trial, buy: Callable[[], Awaitable[Any]]) -> Any:
+        while key in self._buying:
+            await self._buying[key].wait()
+        if key in self._bought:
+            return from_json(self.writer.verdicts.read(self._bought[key])[0].verdict)
+        if (stored := self._stored.get(key)) is not None:
+            return from_json(stored)
+        self._buying[key] = asyncio.Event()
+        try:
+            verdict = redact(await buy())
+            row = VerdictRow(key, content_hash(trial.transcript.output), to_json(verdict) or "null")
+            self._bought[key] = self.writer.verdicts.append(row)
+            return verdict
+        finally:
+            self._buying.pop(key).set()
 
 
 @dataclass(frozen=True)
 class TrialServices:
+    """With a `salt`, the trial shares verdicts with no other, and so is judged afresh."""
+
     verdicts: Verdicts
-    session: Session
     trial: Trial
-    salt: str | None
+    salt: str | None = None
+
+    @property
+    def session(self) -> Session:
+        return self.verdicts.session
 
     def record(self, call: Call) -> None:
         self.verdicts.writer.calls.append(CallRow.of(call, self.trial))
 
     async def remember(self, key: str, buy: Callable[[], Awaitable[Any]]) -> Any:
-        known, buying = self.verdicts.known, self.verdicts.buying
-        key = f"{key}:{self.salt}" if self.salt else key
-        while key in buying:
-            await buying[key].wait()
-        if key not in known:
-            buying[key] = asyncio.Event()
-            try:
-                known[key] = redact(await buy())
-                row = VerdictRow(key, _output_hash(self.trial), to_json(known[key]) or "null")
-                self.verdicts.writer.verdicts.append(row)
-            finally:
-                buying.pop(key).set()
-        return known[key]
-
-
-def _output_hash(trial: Trial) -> str:
-    return content_hash(trial.transcript.output)
+        return await self.verdicts.remember(content_hash([key, self.salt], 16), self.trial, buy)
