@@ -136,6 +136,11 @@ def test_a_message_of_unknown_shape_is_named():
         read_messages([ASK, {"speaker": "bot"}])
 
 
+def test_calls_under_a_mistyped_role_are_not_dropped():
+    with pytest.raises(InputError, match='the role "asistant"'):
+        read_messages(calling(CHAT) | {"role": "asistant"})
+
+
 def test_contexts_without_ids_are_numbered():
     assert read_contexts(["a", {"id": 7, "text": "b"}]) == [
         Context("doc-1", "a"),

@@ -38,7 +38,7 @@ class ToolOutputReferenced(Grader, frozen=True, kw_only=True):
             return Grade.of(False, "no tool gave an output to refer to")
         said = _terms(transcript.output)
         best = max([len(terms & said) / len(terms) for terms in given])
-        reason = f"the reply has {best:.0%} of a tool output's terms, {self.threshold:.0%} wanted"
+        reason = f"the reply has {best:.1%} of an output's terms, {self.threshold:.0%} wanted"
         return Grade.of(best >= self.threshold, reason, best)
 
 

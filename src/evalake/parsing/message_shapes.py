@@ -96,6 +96,9 @@ def _add(raw: dict[str, Any], messages: list[Message], failed: set[int]) -> None
     if role == "assistant":
         _add_calls(raw.get("tool_calls"), calls)
         _add_calls(raw.get("function_call"), calls)
+    elif role not in _ROLES and (calls or raw.get("tool_calls") or raw.get("function_call")):
+        # Dropping its calls would pass a check that forbids them.
+        raise InputError(f'the role "{role}" makes tool calls. Did you mean "assistant"?')
     simulated = bool(raw.get("simulated"))
     messages.append(Message(role, text_of(content), calls, None, _name(raw), simulated))
 
