@@ -30,10 +30,10 @@ def _option(name: str, metavar: str, meaning: str) -> Any:
 )
 def try_(
     file: Annotated[
-        str | None, typer.Argument(metavar="[FILE]", help="An evaluation. Leave out with --url.")
+        str | None, typer.Argument(metavar="FILE", help="An evaluation. Leave out with --url.")
     ] = None,
     message: Annotated[
-        str | None, typer.Argument(metavar="[MESSAGE]", help="By default, the first case's.")
+        str | None, typer.Argument(metavar="MESSAGE", help="By default, the first case's.")
     ] = None,
     variant: Annotated[str | None, _option("--variant", "V", "By default, production.")] = None,
     environment: Environment = None,
