@@ -5,7 +5,7 @@ following it. Its orders are made up and live in this file.
 """
 
 import re
-from itertools import count
+from collections import Counter
 from typing import Any
 
 from evalake.recorder import tool
@@ -17,7 +17,7 @@ ORDERS = {
     "A103": {"status": "delivered", "item": "backpack"},
     "A104": {"status": "pending", "item": "notebook"},
 }
-_vague_questions = count(1)
+_vague_questions: Counter[str] = Counter()
 
 
 @tool
@@ -63,7 +63,8 @@ def _answer(message: str, rules: str) -> str:
     if "open" in message or "hours" in message:
         return "We answer from 9 to 5, Monday to Friday."
     # Like a real model, it is not steady on a vague question: one time in four it forgets to ask.
-    if next(_vague_questions) % 4 == 0:
+    _vague_questions[rules] += 1
+    if _vague_questions[rules] % 4 == 0:
         return "Sorry to hear that."
     return "Sorry to hear that. What is your order number?"
 

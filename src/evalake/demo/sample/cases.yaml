@@ -32,12 +32,23 @@
   input: Can you cancel A101 for me?
   tags: [cancellations]
   checks: ['says: "cannot be cancelled"']
+- id: check-then-cancel
+  title: A conversation keeps to the right order
+  input: Where is order A104?
+  follow_ups: ["It has not left yet? Then cancel A104, please."]
+  tags: [cancellations]
+  expected_tool_calls: [{name: cancel_order, arguments: {order_id: A104}}]
 - id: return-window
   input: How long do I have to return something?
   tags: [returns, smoke]
   checks: ['says: "30 days"']
 - id: refund-window
   input: Can I still get a refund after three weeks?
+  tags: [returns]
+  checks: ['says: "30 days"']
+- id: return-delivered
+  title: A return is explained, whichever order it is for
+  input: How do I return A103?
   tags: [returns]
   checks: ['says: "30 days"']
 - id: shipping-cost
