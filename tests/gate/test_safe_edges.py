@@ -426,3 +426,29 @@ def test_an_unchanged_model_with_nothing_stored_is_run_on_both_sides(shop):
     test = shop.test(base="HEAD")
 
     assert (test.verdict, test.rerun, shop.calls.total()) == ("ready", "both", 20)
+
+
+def test_a_service_cannot_switch_on_a_commit_that_it_is_not_sent(shop):
+    shop.write({"v1": shop.endpoint(version="v1", serves_versions=True)})
+    shop.store_production(trials=3)
+    shop.breaks("chat", "q3")
+
+    test = shop.test(code_sha="abc1")
+
+    assert (test.rerun, statuses(test)) == ("candidate", {"c3": "confirmed"})
+
+
+def test_an_interrupted_confirmation_is_carried_on_without_paying_twice(shop):
+    shop.write()
+    shop.breaks("new", "q3")
+
+    def interrupt(progress):
+        if progress.stage == "confirmation" and progress.done == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        shop.test(candidate="v2", on_progress=interrupt)
+    test = shop.test(candidate="v2")
+
+    assert statuses(test) == {"c3": "confirmed"}
+    assert shop.calls.total() == test.calls == 20 + 8

@@ -1,7 +1,9 @@
 import pytest
 
 from evalake.api.common import open_store
+from evalake.api.runs import load
 from evalake.errors import InputError
+from evalake.gate.sides import Overrides, choose_sides
 from tests.support.service import openai_reply
 
 
@@ -218,3 +220,21 @@ def test_a_background_test_has_the_id_given_and_reports_progress(shop):
 
     assert test.test_id == "test-1"
     assert list(dict.fromkeys(stages)) == ["trials", "grades", "confirmation"]
+
+
+@pytest.mark.parametrize(("model", "key"), [("openai/b", "${SHOP_KEY}"), ("anthropic/b", None)])
+def test_a_model_override_takes_no_key_to_another_provider(shop, model, key):
+    shop.write({"v1": {"model": "openai/a", "api_key": "${SHOP_KEY}"}})
+
+    sides = choose_sides(load("shop"), open_store(), overrides=Overrides(model=model))
+
+    assert sides.candidate.spec.api_key == key
+
+
+def test_a_folder_tests_each_of_its_evaluations(shop):
+    shop.write(cases=2)
+    (shop.root / "other.yaml").write_text((shop.root / "shop.yaml").read_text())
+
+    code, found = shop.cli("test", ".", "--candidate", "v2", "--json")
+
+    assert (code, [each["evaluation"] for each in found["tests"]]) == (0, ["other", "shop"])

@@ -151,7 +151,8 @@ class Decision:
 
     def rules(self) -> list[Rule]:
         regressed = self._standing()
-        rules = [regression_rule(allowance, regressed) for allowance in self._allowances]
+        unsure = {c for c in regressed if self._inquiries[c].status == "unconfirmed"}
+        rules = [regression_rule(allowance, regressed, unsure) for allowance in self._allowances]
         if self._spec.confirm:
             rules.append(slide_rule(self.slide.summary()))
         return rules + self._absolute

@@ -31,9 +31,17 @@ def allowances(spec: GateSpec, pairs: Sequence[Pair]) -> list[Allowance]:
     return found
 
 
-def regression_rule(allowance: Allowance, regressed: Collection[str]) -> Rule:
+def regression_rule(
+    allowance: Allowance, regressed: Collection[str], unsure: Collection[str]
+) -> Rule:
+    """`unsure` are those of the regressed cases that were neither confirmed nor cleared."""
     mine = allowance.among(regressed)
-    detail = f"{count(len(mine), 'regression')}{_named(mine)}, {allowance.limit} allowed"
+    groups = {
+        "regression": [each for each in mine if each not in unsure],
+        "unconfirmed regression": [each for each in mine if each in unsure],
+    }
+    found = " and ".join(count(len(ids), noun) + _named(ids) for noun, ids in groups.items() if ids)
+    detail = f"{found or 'no regression'}, {allowance.limit} allowed"
     return _rule(allowance.rule, len(mine) <= allowance.limit, detail)
 
 
@@ -117,6 +125,8 @@ def _mean(outcomes: Sequence[Outcome], rule: str) -> float:
 def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
     tagged = [pair for pair in pairs if pair.tags and pair.has_tag(tags)]
     cases = f"{count(len(tagged), 'case')} tagged {' or '.join(tags)}"
+    if not tagged:
+        return _rule("must_pass_tags", True, f"no case is tagged {' or '.join(tags)}")
     if failed := [pair.case_id for pair in tagged if pair.candidate.failed_trials]:
         return _rule("must_pass_tags", False, f"{len(failed)} of {cases} failed{_named(failed)}")
     if unscored := [pair.case_id for pair in tagged if pair.candidate.score is None]:

@@ -10,16 +10,19 @@ from msgspec.structs import asdict, replace
 
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
+from evalake.gate.diff import diff_variants
 from evalake.gate.git_base import variant_at
 from evalake.gate.reuse import Column, columns_of
 from evalake.graders.tool_kinds import tool_kind
 from evalake.records import Baseline, Snapshot, Trial
 from evalake.records.change_tests import PRODUCTION
 from evalake.storage.store import Store
+from evalake.targets.base import SOURCE_HASH
 from evalake.targets.variant import Variant, build_variant, restore_variant
 
 # Runs in which a snapshot may have been the candidate.
 TEST_KINDS = ("test", "night")
+_NOT_SENT = ("commit", "note", "sandbox", "serves_versions", SOURCE_HASH)
 
 
 class Overrides(Struct, frozen=True, kw_only=True):
@@ -63,7 +66,12 @@ class Sides:
         before, after = self.production, self.candidate
         if before is None or after.deployment is None or before.deployment != after.deployment:
             return False
-        return not (before.spec.serves_versions or after.spec.serves_versions)
+        if not (before.spec.serves_versions or after.spec.serves_versions):
+            return True
+        # A service can only switch on what it is sent.
+        return all(
+            each.setting in _NOT_SENT for each in diff_variants(before.snapshot, after.snapshot)
+        )
 
     @property
     def production_runs(self) -> bool:
@@ -235,6 +243,9 @@ def _overridden(
         given["system_file"] = None
     if "model" in given:
         given["price"] = None  # it was the other model's
+        providers = {str(model).partition("/")[0] for model in (given["model"], variant.spec.model)}
+        if variant.model and variant.spec.base_url is None and len(providers) > 1:
+            given |= {"api_key": None, "headers": {}}  # one provider's key never goes to another
     name = f"{variant.name}+override" if changed else variant.name
     try:
         return build_variant(name, replace(variant.spec, **given), evaluation.context), changed

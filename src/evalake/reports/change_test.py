@@ -259,14 +259,13 @@ def _no_difference(test: ChangeTest) -> list[str | Table | Card]:
 
 
 def _cost(test: ChangeTest) -> Iterator[str]:
-    if test.calls or test.confirmation_trials:
+    if test.calls:
         price = "" if test.cost_usd is None else f" for {text.cost(test.cost_usd)}"
-        rounds = (
-            f" Confirmation took {text.plural(test.confirmation_trials, 'trial')} in"
-            f" {text.plural(test.rounds, 'round')}"
-            f"{', of the candidate alone' if test.rerun == 'candidate' else ''}."
-        )
-        yield f"Made {text.plural(test.calls, 'call')}{price}.{rounds if test.rounds else ''}"
+        yield f"Made {text.plural(test.calls, 'call')}{price}."
+    if test.rounds:
+        trials = text.plural(test.confirmation_trials, "trial")
+        alone = " of the candidate alone" if test.rerun == "candidate" else ""
+        yield f"Confirmation took {trials}{alone}, in {text.plural(test.rounds, 'round')}."
     if (reuse := test.reuse) and reuse.cases:
         saved = f", which saved {text.cost(reuse.saved_usd)}" if reuse.saved_usd else ""
         line = (
