@@ -70,6 +70,11 @@ def workspace_sources(reference: str, base_dir: Path) -> list[bytes]:
     return [code for _, code in _workspace_modules(_locate(reference, base_dir)).values()]
 
 
+def workspace_files(reference: str, base_dir: Path) -> list[Path]:
+    """Where those are."""
+    return [file for file, _ in _workspace_modules(_locate(reference, base_dir)).values()]
+
+
 def describe_error(error: BaseException) -> str:
     """An exception from the user's code in one line, with where it was raised."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator
 
 from evalake.models.session import Session
 from evalake.parsing.secrets import redact
-from evalake.records import Trial
+from evalake.records import Transcript, Trial
 from evalake.runner.plan import Plan
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
 from evalake.runner.slots import Slot, Slots
@@ -15,8 +15,11 @@ Answerer = Callable[[Iterator[Slot], Session, Callable[[Trial], None]], Awaitabl
 
 
 async def attempt(slot: Slot, session: Session) -> Trial:
+    return trial_of(slot, await slot.variant.answer(slot.case, slot.trial, session))
+
+
+def trial_of(slot: Slot, transcript: Transcript) -> Trial:
     variant, case, number = slot
-    transcript = await variant.answer(case, number, session)
     return Trial(
         variant.name, case.id, number, variant.hash, variant.request_hash(case), redact(transcript)
     )
