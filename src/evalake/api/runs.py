@@ -23,8 +23,8 @@ from evalake.runner.config import RunConfig, plan_resume, plan_run
 from evalake.runner.estimate import RunEstimate, estimate
 from evalake.runner.plan import Plan
 from evalake.runner.progress import OnProgress
+from evalake.runner.shards import Shards
 from evalake.runner.stages import execute
-from evalake.runner.trials import Answerer, answer_here
 from evalake.storage.store import Store
 from evalake.storage.writer import RunWriter
 
@@ -38,8 +38,9 @@ class PreparedRun:
     store: Store
     run_id: str | None
     """Of the interrupted run that it continues."""
+    shards: Shards
 
-    def start(self, on_progress: OnProgress = None, answerer: Answerer = answer_here) -> RunResult:
+    def start(self, on_progress: OnProgress = None) -> RunResult:
         async def work() -> Run:
             async with Session(self.limits) as session:
                 return await execute(
@@ -48,7 +49,7 @@ class PreparedRun:
                     session,
                     run_id=self.run_id,
                     on_progress=on_progress,
-                    answerer=answerer,
+                    answerer=self.shards.answerer(self.plan),
                 )
 
         return RunResult(run_sync(work()), self.store)
@@ -77,6 +78,8 @@ def prepare(
     resume: bool = False,
     allow_production: bool = False,
     calls: bool = True,
+    shards: int | None = None,
+    dask: str | None = None,
 ) -> PreparedRun:
     """Check everything that can be checked before a call. Without `calls`, no key is needed."""
     store = open_store(evaluation.workspace)
@@ -90,7 +93,7 @@ def prepare(
     if not plan.cases:
         tags = ", ".join(sorted({tag for case in evaluation.cases for tag in case.tags})) or "none"
         raise NothingSelected(f"{evaluation.source.name}: no case is selected. Its tags: {tags}.")
-    return PreparedRun(plan, limits, store, run_id)
+    return PreparedRun(plan, limits, store, run_id, Shards(shards, dask))
 
 
 def prepare_all(
@@ -130,13 +133,16 @@ def run(
     resume: bool = False,
     environment: str | None = None,
     allow_production: bool = False,
+    shards: int | None = None,
+    dask: str | None = None,
     on_progress: OnProgress = None,
     workspace: WorkspaceLike = None,
 ) -> RunResult:
     """Run an evaluation: fresh trials, graded and stored.
 
     When `max_cost` or a provider's quota stops it, the result's status is `interrupted`, and
-    `resume=True` finishes it.
+    `resume=True` finishes it. `shards` spreads the calls over processes, on the cluster at the
+    address `dask` if one is given.
     """
     return prepare(
         load(file, environment=environment, workspace=workspace),
@@ -145,6 +151,8 @@ def run(
         max_cost=max_cost,
         resume=resume,
         allow_production=allow_production,
+        shards=shards,
+        dask=dask,
     ).start(on_progress)
 
 

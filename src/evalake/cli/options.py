@@ -27,3 +27,9 @@ Concurrency = Annotated[
 MaxCost = Annotated[
     float | None, typer.Option(min=0, metavar="USD", help="Stop, resumably, at this cost.")
 ]
+Shards = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Spread the calls over N processes.")
+]
+Dask = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Make the calls on this Dask cluster.")
+]

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction, Concurrency, Environment, MaxCost, RunName, Trials
+from evalake.cli.options import (
+    AllowProduction,
+    Concurrency,
+    Dask,
+    Environment,
+    MaxCost,
+    RunName,
+    Shards,
+    Trials,
+)
 from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say
 from evalake.errors import EvalakeError, InputError, suggest
 
@@ -139,6 +148,8 @@ def run(
     ] = None,
     case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,
     max_cost: MaxCost = None,
+    shards: Shards = None,
+    dask: Dask = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Finish the last run, paying only for missing trials.")
     ] = False,
@@ -180,6 +191,8 @@ def run(
             resume=resume,
             allow_production=allow_production,
             calls=not dry_run,
+            shards=shards,
+            dask=dask,
         )
     checked = [afterwards.checked(each) for each in prepared]
     if dry_run:
