@@ -53,6 +53,8 @@ class Store(Manifests):
         """Pages of whole cases, each small enough to hold in memory."""
         for path in self.files("trials", run):
             frame = collect(_narrow(self._scan("trials", run, [path]), variant, case_ids), path)
+            # After the read, since a prune may have come since `run` was looked up.
+            self.run(run.trials_run_id or run.run_id).require_transcripts()
             if frame.height:
                 yield [row.restore() for row in rows_of(TrialRow, frame)]
 

@@ -232,6 +232,7 @@ class RunRow(Struct, kw_only=True):
     kind: str
     started_at: datetime
     finished_at: datetime | None
+    pruned_at: datetime | None
     stop_reason: str | None
     environment: str | None
     production_environment: bool

@@ -27,7 +27,7 @@ from evalake.gate.sides import (
     stored_variant,
 )
 from evalake.models.session import Session
-from evalake.records import Snapshot
+from evalake.records import Baseline, Snapshot
 from evalake.records.change_tests import ChangeTest, SettingChange
 from evalake.reports import change_test_files
 from evalake.runner.progress import OnProgress
@@ -142,7 +142,7 @@ def start_change_test(
 def gate_run(
     run: str,
     *,
-    baseline: str,
+    baseline: str | Baseline,
     allow_production: bool = False,
     max_cost: float | None = None,
     concurrency: int | None = None,
@@ -159,6 +159,7 @@ def gate_run(
     store = open_store(workspace)
     selection = store.resolve(run)
     made = selection.run
+    made.require_transcripts()
     if not made.full_suite:
         raise InputError(f"Run {made.run_id} covers part of the suite, so it cannot be gated.")
     evaluation = load(
@@ -168,7 +169,11 @@ def gate_run(
     name = selection.variant or (
         next(iter(snapshots)) if len(snapshots) == 1 else default_variant(evaluation)
     )
-    stored = find_baseline(store, made.evaluation, made.environment, baseline)
+    stored = (
+        find_baseline(store, made.evaluation, made.environment, baseline)
+        if isinstance(baseline, str)
+        else baseline
+    )
     sides = Sides(
         candidate=restored(evaluation, snapshots[made.summary(name).variant]),
         candidate_name=name,

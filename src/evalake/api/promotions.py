@@ -53,6 +53,7 @@ def save_baseline(
     store = open_store(workspace)
     selection = store.resolve(run)
     source, variant = selection.run, selection.variant
+    source.require_transcripts()
     if not source.full_suite or source.selection.get("partial"):
         raise InputError(f"Run {source.run_id} covers part of the suite, so it is no baseline.")
     snapshots = store.snapshots(source)
@@ -117,6 +118,8 @@ def promote(
         )
     evaluation = _evaluation_of(test, workspace)
     run = store.run(test.run_id) if test.run_id else None
+    if run:
+        run.require_transcripts()
     saved = SavedBaseline(
         baseline=Baseline(
             name=PRODUCTION,

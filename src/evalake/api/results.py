@@ -56,6 +56,7 @@ class RunResult:
 
     @property
     def trials(self) -> pl.DataFrame:
+        self.run.require_transcripts()
         return self._read("trials")
 
     @property

@@ -133,7 +133,7 @@ def columns_of(variant: Variant, evaluation: Evaluation, store: Store) -> list[C
         Column(run, summary.variant)
         for run in store.runs(evaluation.name)
         if run.status == "finished" and run.full_suite and run.trials_run_id is None
-        if run.environment == evaluation.environment.name
+        if run.environment == evaluation.environment.name and not run.pruned_at
         for summary in run.variants
         if summary.variant_hash == variant.hash
     ]

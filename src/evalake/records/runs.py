@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from evalake.errors import NotFoundError, suggest
+from evalake.errors import InputError, NotFoundError, suggest
 
 RunStatus = Literal["running", "interrupted", "finished"]
 RunKind = Literal["run", "regrade", "test", "night", "baseline", "confirmation", "diagnosis"]
@@ -116,10 +116,19 @@ class Run(Struct, kw_only=True):
     variants: list[VariantSummary] = []
     parts: dict[str, int] = {}
     """How many Parquet files it has of each table."""
+    pruned_at: datetime | None = None
+    """When its transcripts were freed."""
 
     @property
     def duration_ms(self) -> float | None:
         return self.finished_at and (self.finished_at - self.started_at).total_seconds() * 1000
+
+    def require_transcripts(self) -> None:
+        if self.pruned_at:
+            raise InputError(
+                f"The transcripts of run {self.run_id} were pruned on {self.pruned_at:%Y-%m-%d}."
+                f" Its results and grades remain: evalake matrix {self.run_id}"
+            )
 
     def summary(self, variant: str) -> VariantSummary:
         for summary in self.variants:

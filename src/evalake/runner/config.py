@@ -60,6 +60,7 @@ def plan_resume(evaluation: Evaluation, config: RunConfig, store: Store) -> tupl
     if source is None and earlier.parent_run_id:
         source = store.run(earlier.parent_run_id)
     if source:
+        source.require_transcripts()
         plan = replace(plan, parent_run_id=source.run_id, reused=_reusable(plan, source, store))
     return plan, None if source is earlier else earlier.run_id
 

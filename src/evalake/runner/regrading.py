@@ -26,6 +26,7 @@ async def regrade(
     on_progress: OnProgress = None,
 ) -> Run:
     """A new run that points at the answers that `parent` has from these variants."""
+    parent.require_transcripts()
     cases, outdated = _cases_as_asked(store.cases(parent), evaluation.cases, snapshots)
     if outdated:
         grading.check([*evaluation.cases, *outdated])
