@@ -1,7 +1,7 @@
 """Cases by variants: filtered, counted, sorted and paged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -77,6 +77,12 @@ class Matrix:
         """One row per tag and column, whatever the view."""
         return by_tag(self.all_cells, "column")
 
+    def viewed(self, view: View) -> "Matrix":
+        """The same cells under another view, without reading the store again."""
+        names = [column.column for column in self.columns]
+        view.check(names, self.tags, has_baseline=self.baseline is not None)
+        return replace(self, **_arranged(self.all_cells, view))
+
     def iter_rows(self, *, paged: bool = True) -> Iterator[dict[str, Any]]:
         """Each case with its `cells`, one per column or None. Unpaged, every matching case."""
         places = {column.column: place for place, column in enumerate(self.columns)}
@@ -115,21 +121,28 @@ class Matrix:
 def build_matrix(store: Store, columns: list[Column], view: View, threshold: float) -> Matrix:
     baseline = next((c.baseline or c for c in columns if c.baseline or c.is_baseline), None)
     cells = read_cells(store, columns, threshold)
-    cases = cells.select("case_id", "title", "tags").unique("case_id", keep="first")
-    tags = dict(sorted(cases["tags"].explode().drop_nulls().value_counts().iter_rows()))
+    tags = dict(sorted(_cases(cells)["tags"].explode().drop_nulls().value_counts().iter_rows()))
     view.check([column.name for column in columns], tags, has_baseline=baseline is not None)
-    arranged = arrange(cases, cells, view)
     runs = {column.run.run_id: column.run for column in columns}.values()
     of_runs = dict.fromkeys(warning for run in runs for warning in run.warnings)
     return Matrix(
         columns=summarise_columns(columns, cells),
-        counts=arranged.select(pl.col(list(FILTERS)).sum()).row(0, named=True),
         tags=tags,
         warnings=[*comparison_warnings(columns, cells), *of_runs],
         baseline=baseline.run.run_id if baseline else None,
         threshold=threshold,
-        view=view,
-        matching=arranged.filter(view.filter),
         all_cells=cells,
         store=store,
+        **_arranged(cells, view),
     )
+
+
+def _cases(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.select("case_id", "title", "tags").unique("case_id", keep="first")
+
+
+def _arranged(cells: pl.DataFrame, view: View) -> dict[str, Any]:
+    """The fields of a matrix that its view decides."""
+    arranged = arrange(_cases(cells), cells, view)
+    counts = arranged.select(pl.col(list(FILTERS)).sum()).row(0, named=True)
+    return {"view": view, "counts": counts, "matching": arranged.filter(view.filter)}
