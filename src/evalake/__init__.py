@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evalake.api.behaviour import behaviour as behaviour
     from evalake.api.calibration import calibrate as calibrate
     from evalake.api.change_tests import (
         change_test as change_test,

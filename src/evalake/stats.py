@@ -76,10 +76,10 @@ def paired_difference(differences: Iterable[float]) -> PairedDifference:
     centre = total / padded
     half = Z_95 * sqrt(((squares + 2 * largest**2) / padded - centre**2) / padded)
     interval = (max(-1.0, centre - half), min(1.0, centre + half))
-    return PairedDifference(cases, total / cases, interval, _sign_flip(counts))
+    return PairedDifference(cases, total / cases, interval, sign_flip(counts))
 
 
-def _sign_flip(counts: Counter[float]) -> float:
+def sign_flip(counts: Counter[float]) -> float:
     """How often giving each difference a random sign puts their sum as far from 0."""
     sizes: Counter[int] = Counter()
     observed = 0

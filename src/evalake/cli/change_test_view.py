@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from evalake.cli.output import Cell, say, table
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
-from evalake.reports.change_test import Card, Table, Toned, facts, headline, sections
+from evalake.reports.change_test import facts, headline, sections
+from evalake.reports.parts import Card, Section, Table, Toned
 
 _STYLES = {"ready": "green", "passed": "green", "blocked": "red", "regressed": "red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
@@ -15,15 +16,19 @@ _SHOWN_TEXT = 400
 def show_test(test: ChangeTest) -> None:
     say(f"{headline(test).upper()}: {test.summary}", f"bold {_style(test.verdict)}")
     say("  ".join(facts(test)), "dim")
-    for warning in test.warnings:
-        say(f"\nNote: {warning}", "yellow")
-    for section in sections(test, cards=5, rows=15):
-        say(f"\n{section.title}", "bold underline")
-        show_parts(section.parts)
+    show_sections(test.warnings, sections(test, cards=5, rows=15))
     if test.verdict == "ready" and test.full_suite:
         say(f"\nShip it with: evalake promote {test.test_id}")
     elif test.run_id:
         say(f"\nThe whole report: evalake report {test.test_id} --export report.html")
+
+
+def show_sections(warnings: Sequence[str], found: Sequence[Section]) -> None:
+    for warning in warnings:
+        say(f"\nNote: {warning}", "yellow")
+    for section in found:
+        say(f"\n{section.title}", "bold underline")
+        show_parts(section.parts)
 
 
 def show_parts(parts: Sequence[str | Table | Card]) -> None:

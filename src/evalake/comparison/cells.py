@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from evalake.comparison.changes import ENGINE, plan_comparison
+from evalake.comparison.changes import ENGINE, TOOL_ERROR, plan_comparison
 from evalake.comparison.columns import Column
 from evalake.records import Run
 from evalake.storage.files import collect
@@ -76,7 +76,11 @@ def with_reasons(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -
         found.append(collect(pl.concat([errors, grades]), store.folder(run.run_id)))
     reasons = pl.concat(found).drop_nulls("rank").sort("rank", maintain_order=True)
     first = reasons.unique(keys, keep="first").drop("rank")
-    return cells.join(first, on=keys, how="left", maintain_order="left")
+    new = pl.col("new_failures").list.first()
+    only_a_tool = (pl.col("detail") == "new_failure") & new.str.starts_with(TOOL_ERROR)
+    return cells.join(first, on=keys, how="left", maintain_order="left").with_columns(
+        reason=pl.when(only_a_tool).then(new).otherwise("reason")
+    )
 
 
 def _results(store: Store, run: Run) -> pl.DataFrame:

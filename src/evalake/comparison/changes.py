@@ -15,6 +15,7 @@ Detail = Literal["lost_pass", "got_worse", "score_drop", "fixed", "score_gain", 
 
 CHANGES: tuple[Change, ...] = get_args(Change)
 DEFAULT_THRESHOLD = 0.05
+TOOL_ERROR = "an error from the tool "
 SCORED = (*PASSING, "fail")
 # Results are small, and on them the default engine takes up to three times as long.
 ENGINE: Final = "in-memory"
@@ -41,7 +42,7 @@ def compare_results(
     - `delta` (in score) and `pass_delta` (in the share of scored trials that passed), null unless
       the two sides can be compared;
     - `case_changed`: the case's input or expectations differ between the sides;
-    - `new_failures`: graders that failed on the candidate only;
+    - `new_failures`: graders that failed, and tools that gave an error, on the candidate only;
     - `unchecked_graders`: graders that scored the baseline and could not score the candidate.
     """
     return plan_comparison(baseline.lazy(), candidate.lazy(), threshold).collect(engine=ENGINE)
@@ -95,7 +96,9 @@ def plan_comparison(
             maintain_order="left_right",
         )
         .with_columns(
-            new_failures=pl.col("failed_graders").list.set_difference("baseline_failed_graders"),
+            new_failures=_new("failed_graders").list.set_union(
+                _new("failed_tools").list.eval(TOOL_ERROR + pl.element())
+            ),
             unchecked_graders=pl.col("unscored_graders").list.set_intersection(
                 "baseline_scored_graders"
             ),
@@ -147,11 +150,16 @@ def results_frame(results: Iterable[Result], content_hashes: dict[str, str]) -> 
         **dict.fromkeys(("score", "lowest_score", "latency_ms", "tokens", "cost_usd"), pl.Float64),
         **dict.fromkeys(("trials", "passed_trials", "failed_trials", "errored_trials"), pl.Int64),
         **dict.fromkeys(("tags", "failed_graders", "scored_graders", "unscored_graders"), texts),
+        "failed_tools": texts,
         "flaky": pl.Boolean,
     }
     frame = pl.DataFrame([msgspec.structs.asdict(result) for result in results], schema=schema)
     hashes = [content_hashes.get(case_id) for case_id in frame["case_id"]]
     return frame.with_columns(content_hash=pl.Series(hashes, dtype=pl.String))
+
+
+def _new(column: str) -> pl.Expr:
+    return pl.col(column).list.set_difference(f"baseline_{column}")
 
 
 def _any(column: str) -> pl.Expr:

@@ -16,10 +16,6 @@ NOT_RESUMED = (
     "An earlier attempt at this test did not finish. Its answers were not used, because the"
     " endpoint's code may have changed since. --resume uses them."
 )
-SANDBOX = (
-    "If tests reach only test data, declare `sandbox: true` on the variant, or send"
-    ' "sandbox": true in the reply\'s ninjaeval block.'
-)
 
 
 def summary(test: ChangeTest) -> str:
@@ -55,7 +51,7 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
             f" To accept that, store it again: {_saving(evaluation, test.baseline)}"
         )
     if any("write tool" in each.reason for each in test.regressions):
-        yield f"A case that ran a write tool on your service was not repeated. {SANDBOX}"
+        yield "A case that ran a write tool outside a sandbox was not repeated."
     if test.stop_reason:
         yield f"{test.stop_reason} Open suspects block. {_again(test.candidate.target)}"
     if test.rerun == "candidate" and any(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from evalake.comparison.behaviour import compare_behaviour
 from evalake.errors import InputError, NotFoundError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.gate_spec import GateSpec
@@ -233,6 +234,14 @@ def _conclude(
     _add_costs(test, [run, *linked])
     test.summary = advice.summary(test)
     test.warnings += [*run.warnings, *advice.warnings(test, plan.evaluation)]
+    test.behaviour = compare_behaviour(
+        first.store,
+        (run, findings.production),
+        (run, findings.candidate),
+        first.cases,
+        plan.evaluation.spec.tool_kinds,
+    )
+    test.warnings += test.behaviour.warnings
     if is_model_swap(test):
         summaries = [test.production_summary]
         summaries += [each.run.summary(each.variant) for each in first.stored.columns()]

@@ -97,19 +97,18 @@ class Findings:
         kinds: dict[str, CaseKind] = {
             each.case_id: "noise" if each.status == "noise" else "regressed" for each in suspects
         }
-        errors, tool_errors = self._errors(), self._new_tool_errors()
+        errors = self._errors()
         changes = []
         for case_id, after in self.after.items():
             cell, before = self._cells[case_id], self.before.get(case_id)
             kind, note = kinds.get(case_id) or cell["detail"] or cell["change"], ""
-            new = [*(cell["new_failures"] or ()), *tool_errors.get(case_id, ())]
             if self._errored(case_id):
                 unchecked = ", ".join(cell["unchecked_graders"] or after.unscored_graders)
                 kind, note = "errored", errors.get(case_id) or f"not scored by {unchecked}"
             elif kind == "errored":
                 kind = "same"
-            elif new and before and before.label == after.label == "fail" and case_id not in kinds:
-                kind, note = "new_failure", ", ".join(new)
+            elif kind == "new_failure":
+                note = ", ".join(cell["new_failures"])
             changes.append(
                 CaseChange(
                     case_id=case_id,
@@ -146,15 +145,6 @@ class Findings:
             for frame in frames
             for case_id, variant, text in frame.collect().iter_rows()
         }
-
-    def _new_tool_errors(self) -> dict[str, list[str]]:
-        calls = self.store.scan("tool_calls", self.run).filter(pl.col("error").is_not_null())
-        failed = set(calls.select("variant", "case_id", "name").collect().iter_rows())
-        found = defaultdict(list)
-        for variant, case_id, name in sorted(failed):
-            if variant == self.candidate and (self.production, case_id, name) not in failed:
-                found[case_id].append(f"an error from the tool {name}")
-        return found
 
 
 def count_kinds(changes: Sequence[CaseChange]) -> dict[str, int]:

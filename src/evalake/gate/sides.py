@@ -8,12 +8,12 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from evalake.comparison.actions import unsafe_writes
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.diff import diff_variants
 from evalake.gate.git_base import variant_at
 from evalake.gate.reuse import Column, columns_of
-from evalake.graders.tool_kinds import tool_kind
 from evalake.records import Baseline, Snapshot, Trial
 from evalake.records.change_tests import PRODUCTION
 from evalake.storage.store import Store
@@ -214,14 +214,9 @@ def describe(baseline: Baseline) -> str:
 
 
 def unsafe_write(variant: Variant, trial: Trial, tool_kinds: Mapping[str, str]) -> str | None:
-    """The write tool that makes this trial unsafe to repeat, if any.
-
-    A model's tools are mocked. A call that ended in an error may still have changed something.
-    """
-    if variant.deployment is None or variant.settings.get("sandbox") or trial.transcript.sandbox:
-        return None
-    names = (call.name for call in trial.transcript.tool_calls or ())
-    return next((name for name in names if tool_kind(name, tool_kinds) == "write"), None)
+    """The write tool that makes this trial unsafe to repeat, if any."""
+    writes = unsafe_writes(variant.snapshot, trial.transcript, tool_kinds)
+    return writes[0].name if writes else None
 
 
 def _overridden(

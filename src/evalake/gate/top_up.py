@@ -6,6 +6,7 @@ from itertools import chain
 
 import polars as pl
 
+from evalake.comparison.actions import SANDBOX
 from evalake.errors import InputError, Stopped
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate import advice
@@ -67,7 +68,7 @@ async def top_up(
         if wrote := _wrote(variant, run, evaluation, store, set(short)) if run and short else ():
             warnings.append(
                 f"{count(len(wrote), 'case')} ran a write tool on your service, and got no more"
-                f" trials. {advice.SANDBOX}"
+                f" trials. {SANDBOX}"
             )
         counts[variant.name] = {i: n for i, n in short.items() if i not in wrote}
     pooled = any(len(each.columns()) > 1 for each in stored)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from evalake.records.behaviour import Behaviour
 from evalake.records.entries import Entry
 from evalake.records.grades import Label
 from evalake.records.runs import Snapshot, VariantSummary
@@ -223,6 +224,7 @@ class ChangeTest(Entry, kw_only=True):
     by_tag: list[TagRow] = []
     diff: list[SettingChange] = []
     model_swap: ModelSwap | None = None
+    behaviour: Behaviour | None = None
     reuse: Reuse | None = None
     calls: int = 0
     """Calls that this test paid for, those of confirmation included."""

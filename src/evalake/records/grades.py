@@ -114,6 +114,8 @@ class Result(Struct, kw_only=True, gc=False):
     """The lowest score of any grade."""
     failed_graders: tuple[str, ...]
     """Those that failed in any trial."""
+    failed_tools: tuple[str, ...]
+    """Tools that gave an error in any trial."""
     scored_graders: tuple[str, ...]
     unscored_graders: tuple[str, ...]
     """Those that ran, and were skipped or errored in every trial."""
@@ -143,6 +145,9 @@ class Result(Struct, kw_only=True, gc=False):
             errored_trials=labels.count("errored"),
             lowest_score=min([g.score for g in grades if g.score is not None], default=None),
             failed_graders=tuple({g.grader: None for g in grades if g.status == "failed"}),
+            failed_tools=tuple(
+                {c.name: None for t in answered for c in t.tool_calls or () if c.error is not None}
+            ),
             scored_graders=tuple(scored),
             unscored_graders=tuple({g.grader: None for g in grades if g.grader not in scored}),
             latency_ms=_mean([t.latency_ms for t in answered]),

@@ -91,6 +91,8 @@ class Transcript(Struct, kw_only=True, omit_defaults=True):
     contexts: list[Context] | None = None
     """What the target really retrieved. None when it does not say."""
     turns: list[Turn] = []
+    turns_cut: bool = False
+    """More model calls were made than `turns` holds."""
     trace: dict[str, Any] | None = None
     latency_ms: float | None = None
     input_tokens: int | None = None

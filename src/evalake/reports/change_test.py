@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from evalake.records import Snapshot, VariantSummary
 from evalake.records.change_tests import CaseChange, ChangeTest, ModelSwap, SettingChange, Suspect
 from evalake.reports import text
+from evalake.reports.behaviour import behaviour_sections
+from evalake.reports.parts import Card, Field, Section, Table, Toned
 
 _KINDS = {
     "got_worse": "got worse",
@@ -19,41 +21,6 @@ _KINDS = {
     "deleted": "deleted",
     "same": "same",
 }
-
-
-class Toned(NamedTuple):
-    """A word with the colour of a label or verdict."""
-
-    word: str
-    tone: str
-
-    def __str__(self) -> str:
-        return self.word
-
-
-class Table(NamedTuple):
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str | Toned]]
-    numbers: Sequence[str] = ()
-    """The headers of the columns that are set to the right."""
-
-
-class Field(NamedTuple):
-    name: str
-    value: str
-    block: str | None = None
-    """For text that keeps its lines: `text` or `diff`."""
-
-
-class Card(NamedTuple):
-    title: str
-    status: Toned | None
-    fields: Sequence[Field]
-
-
-class Section(NamedTuple):
-    title: str
-    parts: Sequence[str | Table | Card]
 
 
 def headline(test: ChangeTest) -> str:
@@ -71,7 +38,7 @@ def facts(test: ChangeTest) -> list[str]:
     ]
 
 
-def sections(test: ChangeTest, *, cards: int, rows: int) -> list[Section]:
+def sections(test: ChangeTest, *, cards: int, rows: int, every_line: bool = False) -> list[Section]:
     """In reading order, with at most `cards` regressions in full and `rows` rows in a list."""
     found = [
         Section("Rules", [_rules(test)] if test.run_id else []),
@@ -80,6 +47,7 @@ def sections(test: ChangeTest, *, cards: int, rows: int) -> list[Section]:
         Section("Results", list(_results(test))),
         Section("Cleared as noise", _suspects(test, test.noise, rows)),
         Section("Other changes", _changes(test.changes, rows)),
+        *behaviour_sections(test.behaviour, every_line=every_line),
         Section("By tag", _by_tag(test, rows)),
         Section("What changed", diff_parts(test.diff) or _no_difference(test)),
         Section("Cost", list(_cost(test))),

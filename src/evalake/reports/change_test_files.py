@@ -11,10 +11,11 @@ from evalake.errors import InputError, suggest
 from evalake.records import PASSING, GradedTrial, Result
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
-from evalake.reports.change_test import Card, Table, facts, headline, sections, suspect_fields
+from evalake.reports.change_test import facts, headline, sections, suspect_fields
 from evalake.reports.files import replacing, write_csv
 from evalake.reports.html import write_html
 from evalake.reports.junit import JUnitCase, JUnitSuite, Outcome, write_junit
+from evalake.reports.parts import Card, Table
 from evalake.storage.store import Store
 
 SUFFIXES = {"markdown": "md", "html": "html", "csv": "csv", "json": "json", "junit": "xml"}
@@ -72,7 +73,7 @@ def _html(file: IO[str], test: ChangeTest, store: Store) -> None:
         test=test,
         headline=headline(test),
         facts=facts(test),
-        sections=sections(test, cards=200, rows=1_000),
+        sections=sections(test, cards=200, rows=1_000, every_line=True),
     )
 
 

@@ -64,6 +64,7 @@ class Answer(Struct, kw_only=True):
         if self.contexts is not None:
             transcript.contexts = _merged(self.contexts, transcript.contexts or [])
         transcript.turns += self.turns
+        transcript.turns_cut |= self.calls_cut or len(self.calls) > len(self.turns) > 0
         transcript.calls += self.calls
         talk.usage_known &= bool(self.calls) and not self.calls_cut
         talk.session.charge(sum(call.cost_usd or 0.0 for call in self.calls))

@@ -1,0 +1,149 @@
+"""Two stored columns, compared by what they did rather than by what they scored."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from math import inf
+from statistics import fmean
+
+from evalake.comparison.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
+from evalake.comparison.behaviour_counts import MEASURES, Count, Counts, Expects, count_behaviour
+from evalake.graders.tool_kinds import tool_kind
+from evalake.records import Case, Run
+from evalake.records.behaviour import Behaviour, Line, MovedCase
+from evalake.stats import sign_flip
+from evalake.storage.store import Store
+
+FALSE_FLAGS = 0.05
+"""The chance that noise alone makes any line of a comparison significant."""
+NOTICEABLE = 0.10
+"""With enough cases any change is significant, so it must also be this share of the figure."""
+NEW_FROM = {"false_claims": 0, "new_writes": 0.1, "unconfirmed_writes": 0.1}
+"""A risky action that the baseline never took needs no test once this share of cases takes it."""
+MOVED_CASES = 5
+
+
+@dataclass
+class _Side:
+    trials: dict[str, list[Counts]] = field(default_factory=lambda: defaultdict(list))
+    """Of each case, those that did not error."""
+    tools: set[str] = field(default_factory=set)
+    unsafe_writes: Counter[str] = field(default_factory=Counter)
+
+    def recorded(self, measure: str, case_id: str) -> list[Count]:
+        return [counts[measure] for counts in self.trials[case_id] if measure in counts]
+
+
+def compare_behaviour(
+    store: Store,
+    baseline: tuple[Run, str],
+    candidate: tuple[Run, str],
+    cases: Sequence[Case],
+    tool_kinds: Mapping[str, str],
+) -> Behaviour:
+    """Each side is a run and one of its variants. Both must have been asked `cases` alike."""
+    expects = {case.id: Expects.of(case, tool_kinds) for case in cases}
+    before = _read(store, *baseline, expects, tool_kinds, None)
+    after = _read(store, *candidate, expects, tool_kinds, before)
+    both = [case for case in cases if case.id in before.trials and case.id in after.trials]
+    lines = {measure: _line(measure, before, after, both) for measure in (*MEASURES, *ACTIONS)}
+    if not lines["new_writes"].cases:
+        lines["new_writes"].after = None  # new against what?
+    _flag(list(lines.values()))
+    tools = sorted(before.tools | after.tools)
+    return Behaviour(
+        cases=len(both),
+        lines=[lines[measure] for measure in MEASURES],
+        actions=[lines[measure] for measure in ACTIONS],
+        tool_kinds={name: tool_kind(name, tool_kinds) for name in tools},
+        warnings=_sandbox_warnings(before.unsafe_writes + after.unsafe_writes),
+    )
+
+
+def _read(
+    store: Store,
+    run: Run,
+    variant: str,
+    expects: Mapping[str, Expects],
+    tool_kinds: Mapping[str, str],
+    baseline: _Side | None,
+) -> _Side:
+    side, usual = _Side(), baseline.tools if baseline else None
+    snapshot = next(each for each in store.snapshots(run) if each.variant == variant)
+    for page in store.trials(run, variant):
+        for trial in page:
+            transcript = trial.transcript
+            side.tools.update(call.name for call in transcript.tool_calls or ())
+            if baseline or trial.reused_from is None:
+                unsafe = unsafe_writes(snapshot, transcript, tool_kinds)
+                side.unsafe_writes.update(call.name for call in unsafe)
+            if transcript.error is None and trial.case_id in expects:
+                side.trials[trial.case_id].append(
+                    count_behaviour(transcript, snapshot, expects[trial.case_id], tool_kinds)
+                    | count_actions(transcript, tool_kinds, usual)
+                )
+    return side
+
+
+def _line(measure: str, before: _Side, after: _Side, cases: Sequence[Case]) -> Line:
+    rows = [(c, before.recorded(measure, c.id), after.recorded(measure, c.id)) for c in cases]
+    paired = [(case, old, new) for case, old, new in rows if old and new]
+    olds = [_mean(old) for _, old, _ in paired or rows if old]
+    news = [_mean(new) for _, _, new in paired or rows if new]
+    line = Line(
+        measure=measure,
+        before=fmean(olds) if olds else None,
+        after=fmean(news) if news else None,
+        cases=len(paired),
+    )
+    if not paired:
+        return line
+    # Trial against trial: a mean of three set against a single trial is lopsided even on noise.
+    pairs = (pair for _, old, new in paired for pair in zip(old, new, strict=False))
+    line.p_value = sign_flip(Counter(new.value - old.value for old, new in pairs))
+    moves = [
+        (new - old, n) for n, (old, new) in enumerate(zip(olds, news, strict=True)) if new != old
+    ]
+    line.cases_up = sum(move > 0 for move, _ in moves)
+    line.cases_down = len(moves) - line.cases_up
+    rose = sum(news) >= sum(olds)
+    for move, n in nlargest(MOVED_CASES, moves, key=lambda m: ((m[0] > 0) == rose, abs(m[0]))):
+        case, old, new = paired[n]
+        example = max(new if move > 0 else old).example
+        line.moved.append(
+            MovedCase(
+                case_id=case.id, title=case.title, before=olds[n], after=news[n], example=example
+            )
+        )
+    return line
+
+
+def _mean(counts: Sequence[Count]) -> float:
+    return counts[0].value if len(counts) == 1 else fmean([count.value for count in counts])
+
+
+def _flag(lines: Sequence[Line]) -> None:
+    """Holm's test, over the lines on which any case moved."""
+    moved = sorted((line for line in lines if line.moved), key=lambda line: line.p_value or 0)
+    significant = True
+    for rank, line in enumerate(moved):
+        before, after = line.before or 0, line.after or 0
+        significant = significant and (line.p_value or 0) * (len(moved) - rank) <= FALSE_FLAGS
+        real = (significant and abs(after - before) >= NOTICEABLE * before) or _stark(line)
+        if real or (not before and line.cases_up / line.cases >= NEW_FROM.get(line.measure, inf)):
+            line.flag = "fell" if after < before else "rose" if before else "new"
+
+
+def _stark(line: Line) -> bool:
+    """Doubled or halved, and on nearly every case: all that a handful of cases can show."""
+    low, high = sorted((line.before or 0, line.after or 0))
+    against, along = sorted((line.cases_up, line.cases_down))
+    return high >= 2 * low and not against and along >= max(3, 0.8 * line.cases)
+
+
+def _sandbox_warnings(writes: Counter[str]) -> list[str]:
+    if not writes:
+        return []
+    listed = ", ".join(f"{name} ({count:,})" for name, count in writes.most_common(10))
+    return [f"Write tools ran on your service, and may have changed real data: {listed}. {SANDBOX}"]
