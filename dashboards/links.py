@@ -1,12 +1,27 @@
 """The address holds the whole view, so tabs, Back and shared links work."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 from urllib.parse import urlencode
 
 import streamlit as st
 
+from evalake.records.change_tests import ChangeTest
+
 HOME = "overview"
+
+
+class Paging(NamedTuple):
+    name: str
+    """The parameter that holds `page`, which counts from 1."""
+    page: int
+    pages: int
+    size: int
+    total: int
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.size
 
 
 def href(page: str, **params: object) -> str:
@@ -20,17 +35,49 @@ def here(**changes: object) -> str:
     return "?" + urlencode(_given(_current() | changes), doseq=True)
 
 
+def tested_case(test: ChangeTest, case_id: str) -> str:
+    """A link to a case of a change test: the candidate beside production."""
+    return href(
+        "case",
+        run=test.run_id,
+        variant=test.candidate.variant,
+        case=case_id,
+        baseline=test.production and f"{test.run_id}:{test.production.variant}",
+        test=test.test_id,
+    )
+
+
 def go(page: str, **params: object) -> NoReturn:
     """Open a page now. Not for use in a widget's callback."""
     st.switch_page(st.session_state["pages"][page], query_params=_given(params))
 
 
 def remember(pages: Mapping[str, Any]) -> None:
-    st.session_state["pages"] = pages
+    """Called before each page is drawn."""
+    st.session_state.update(pages=pages, pinned={})
+
+
+def pin(**params: object) -> None:
+    """Put what this view chose by default, such as the newest run, in the links made from it."""
+    st.session_state["pinned"] = params
 
 
 def param(name: str) -> str | None:
     return st.query_params.get(name) or None
+
+
+def number(name: str, default: float, low: float, high: float) -> float:
+    """A parameter that holds a number. Anything else, or one out of range, gives the default."""
+    try:
+        value = float(param(name) or "")
+    except ValueError:
+        return default
+    return value if low <= value <= high else default
+
+
+def paging(name: str, total: int, size: int) -> Paging:
+    pages = max(-(-total // size), 1)
+    return Paging(name, int(number(name, 1, 1, pages)), pages, size, total)
 
 
 def update(**changes: object) -> None:
@@ -73,7 +120,8 @@ def choose(
 
 
 def _current() -> dict[str, object]:
-    return {name: st.query_params.get_all(name) for name in st.query_params}
+    given: dict[str, object] = {name: st.query_params.get_all(name) for name in st.query_params}
+    return {**st.session_state.get("pinned", {}), **given}
 
 
 def _given(params: Mapping[str, object]) -> dict[str, Any]:

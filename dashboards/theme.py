@@ -16,7 +16,9 @@ COLOURS = {
     "dark": {name: dark for name, _, dark in _PAIRS},
 }
 _ROOT, _RULES = _BASE.replace("color-scheme: light dark;", "").split("}", 1)
-_OWN = (TEMPLATES / "style.css").read_text(encoding="utf-8")
+_OWN = "".join(
+    (TEMPLATES / name).read_text(encoding="utf-8") for name in ("style.css", "pages.css")
+)
 # Nested, so that the reports' rules reach our HTML and leave Streamlit's own alone.
 STYLE = _ROOT + "} .ev {" + _RULES + "}" + _OWN
 

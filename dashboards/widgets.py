@@ -6,7 +6,7 @@ through `label` first. The options of a selectbox, `st.text` and `st.code` are p
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -63,6 +63,14 @@ def link(shown: str, page: str, **params: object) -> None:
     draw("shell", "link", shown, links.href(page, **params))
 
 
+def tabs(names: Mapping[str, str]) -> str:
+    """Tabs held in the parameter `tab`. Returns the open one, so that only it need be drawn."""
+    current = next((name for name in names if name == links.param("tab")), next(iter(names)))
+    options = [(name, shown, None) for name, shown in names.items()]
+    draw("shell", "choices", "tab", options, current, look="tabs")
+    return current
+
+
 def notice(message: str, tone: Tone = "note") -> None:
     draw("shell", "notice", message, tone)
 
@@ -70,6 +78,11 @@ def notice(message: str, tone: Tone = "note") -> None:
 def empty(title: str, hint: str, *commands: str, setup: bool = False) -> None:
     """What stands in for a view that has nothing to show: why, and what would fill it."""
     draw("shell", "empty", title, hint, commands, setup and not context.read_only())
+
+
+def allow_production(production: bool) -> bool:
+    """Asks before anything calls an environment that is marked production."""
+    return production and st.checkbox(":red[**Allow calls to the production environment**]")
 
 
 def label(value: str) -> str:
@@ -95,6 +108,13 @@ def download(shown: str, file_name: str, write: Callable[[Path], object]) -> Non
     )
 
 
+def exports(name: str, formats: Mapping[str, str], write: Callable[[Path], object]) -> None:
+    """A menu of downloads, one per suffix. `write` picks the format by the suffix."""
+    with st.popover("Export", icon=":material/download:"):
+        for suffix, shown in formats.items():
+            download(shown, name + suffix, write)
+
+
 @contextmanager
 def errors() -> Iterator[None]:
     """Show an error as a message, and carry on after the block. Callbacks need their own."""
@@ -107,10 +127,10 @@ def errors() -> Iterator[None]:
         notice("Something went wrong. The terminal that runs the dashboard has the details.", "bad")
 
 
-def as_text(value: object) -> str:
+def as_text(value: object, indent: int = 2) -> str:
     if isinstance(value, str):
         return value
-    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str)).decode()
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=indent).decode()
 
 
 @cache
@@ -126,7 +146,13 @@ def _templates() -> Environment:
     figures = ("cost", "cut", "duration", "p_value", "plural", "points", "rate", "score")
     templates.filters.update({name: getattr(texts, name) for name in (*figures, "score_change")})
     templates.filters.update(
-        as_text=as_text, words=wording.words, when=lambda at: f"{at:%d %b %Y, %H:%M} UTC"
+        as_text=as_text,
+        as_line=lambda value: as_text(value, indent=0),
+        number=lambda count: f"{count:,}",
+        words=wording.words,
+        when=lambda at: f"{at:%d %b %Y, %H:%M} UTC",
     )
-    templates.globals.update(href=links.href, here=links.here, wording=wording)
+    templates.globals.update(
+        href=links.href, here=links.here, tested_case=links.tested_case, wording=wording
+    )
     return templates

@@ -26,16 +26,18 @@ def run_demo(workspace: Workspace) -> ChangeTest:
     if not list_promotions(evaluation.name, workspace=workspace):
         _ship_v1(evaluation)
     # Several trials, so that the case on which the bot wavers shows as flaky.
-    both = run(file, variants=["v1", "v2"], trials=3, workspace=workspace)
-    review(
-        f"{both.run_id}:v2",
-        "cancel-delivered",
-        rating="bad",
-        note="A sample review: the tool refused, and the reply says that it worked.",
-        by="agent",
-        workspace=workspace,
-    )
-    return change_test(file, candidate="v2", workspace=workspace)
+    run(file, variants=["v1", "v2"], trials=3, workspace=workspace)
+    test = change_test(file, candidate="v2", workspace=workspace)
+    for regression in test.regressions[:1]:
+        review(
+            f"{test.run_id}:v2",
+            regression.case_id,
+            rating="bad",
+            note="A sample review, left by the demo.",
+            by="agent",
+            workspace=workspace,
+        )
+    return test
 
 
 def _ship_v1(evaluation: Evaluation) -> None:

@@ -1,0 +1,87 @@
+"""Choosing runs and baselines, the same way on every page."""
+
+from collections.abc import Sequence
+
+from evalake.api.common import open_store
+from evalake.api.history import list_baselines
+from evalake.api.insights import finished_runs
+from evalake.dashboards import context, links, widgets
+from evalake.records import Run
+from evalake.records.change_tests import PRODUCTION
+
+NONE = "none"
+
+
+def listed(title: str) -> list[Run]:
+    """The finished runs. When there are none, the page says so under its title."""
+    runs = finished_runs(workspace=context.workspace())
+    if not runs:
+        widgets.header(title)
+        widgets.empty(
+            "Nothing has run yet",
+            "Results appear here after a first run. Try the sample bot, which needs no key,"
+            " or run an evaluation of your own.",
+            "evalake demo",
+            "evalake run FILE",
+            setup=True,
+        )
+    return runs
+
+
+def named(name: str) -> Run:
+    return open_store(context.workspace()).resolve(name).run
+
+
+def pinned(name: str) -> str:
+    """`RUN:VARIANT` or the run's id, for a name such as `last` that may move."""
+    selection = open_store(context.workspace()).resolve(name)
+    return ":".join(filter(None, (selection.run.run_id, selection.variant)))
+
+
+def describe(run: Run) -> str:
+    where = f" ({run.environment})" if run.environment else ""
+    part = "" if run.full_suite else "partial "
+    return f"{run.evaluation}{where} · {run.started_at:%d %b %H:%M} · {part}{run.kind} {short(run)}"
+
+
+def short(run: Run) -> str:
+    return run.run_id.rpartition("-")[2]
+
+
+def choices(runs: Sequence[Run]) -> dict[str, str]:
+    return {run.run_id: describe(run) for run in runs}
+
+
+def baselines(runs: Sequence[Run]) -> dict[str, str]:
+    """The saved baselines of these runs' evaluations and environments, production first.
+
+    They are keyed by `RUN:VARIANT`, so that a link still shows the same after a promotion.
+    """
+    wanted = {(run.evaluation, run.environment) for run in runs}
+    saved = list_baselines(workspace=context.workspace()).to_dicts()
+    found: dict[str, str] = {}
+    for each in sorted(saved, key=lambda each: each["name"] != PRODUCTION):
+        if (each["evaluation"], each["environment"]) in wanted:
+            key = ":".join(filter(None, (each["run_id"], each["variant"])))
+            name = f"{each['evaluation']}/{each['name']}" if len(wanted) > 1 else each["name"]
+            found.setdefault(key, f"{name} ({each['variant'] or 'whole run'})")
+    return found
+
+
+def choose_baseline(
+    label: str, options: dict[str, str], default: str | None, resets: Sequence[str] = ()
+) -> str | None:
+    """A drop-down list held in `baseline`. It also takes any name that a link gives."""
+    options = {NONE: "No baseline"} | options
+    if asked := links.param("baseline"):
+        run_id, _, variant = asked.partition(":")
+        options.setdefault(asked, f"{variant} of {options[run_id]}" if run_id in options else asked)
+    chosen = links.choose(
+        label,
+        "baseline",
+        list(options),
+        default=default or NONE,
+        describe=options.__getitem__,
+        resets=resets,
+    )
+    return None if chosen == NONE else chosen
