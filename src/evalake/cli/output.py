@@ -28,6 +28,9 @@ LABEL_STYLES = {
     "not_evaluated": "dim",
 }
 
+# The widest column that never wraps: room for a run's id, so that it can be copied.
+_UNWRAPPED = 30
+
 # These would move the cursor or retitle the window.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -50,18 +53,38 @@ def say(text: str = "", style: str | None = None, *, err: bool = False) -> None:
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, right: Iterable[str] = ()
 ) -> None:
-    """Print aligned columns. `right` names those that hold numbers; None prints as a dash."""
+    """Print aligned columns. `right` names those that hold numbers; None prints as a dash.
+
+    Only long texts wrap. Columns that do not fit go below, beside the first one again.
+    """
     from rich.table import Table
 
-    grid = Table(box=None, pad_edge=False, header_style="bold")
+    cells = [[*map(_text, row)] for row in (headers, *rows)]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
     numeric = set(right)
-    for header in headers:
-        grid.add_column(
-            _text(header), justify="right" if header in numeric else "left", overflow="fold"
-        )
-    for row in rows:
-        grid.add_row(*map(_text, row))
-    console().print(grid)
+    for number, part in enumerate(_fitting([min(w, _UNWRAPPED) for w in widths], console().width)):
+        grid = Table(box=None, pad_edge=False, header_style="bold")
+        for i in part:
+            grid.add_column(
+                cells[0][i],
+                justify="right" if headers[i] in numeric else "left",
+                overflow="fold",
+                no_wrap=widths[i] <= _UNWRAPPED,
+            )
+        for row in cells[1:]:
+            grid.add_row(*(row[i] for i in part))
+        if number:
+            say()
+        console().print(grid)
+
+
+def _fitting(widths: Sequence[int], room: int) -> list[list[int]]:
+    parts = [[0]]
+    for i in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[j] + 2 for j in parts[-1]) + widths[i] > room:
+            parts.append([0])
+        parts[-1].append(i)
+    return parts
 
 
 def printable(text: str) -> str:
