@@ -21,6 +21,7 @@ _NOT_CONTENT = frozenset(("id", "title", "tags", "output", "messages", "metrics"
 _NOT_INPUT = frozenset(
     ("checks", "metadata", "ideal", "answer", "groundtruth", "reference", "target", "label")
 )
+_QUESTIONS = frozenset(("question", "query", "prompt", "message"))
 _CONVERSATION = frozenset(map(fold, CONVERSATION_FIELDS))
 
 
@@ -139,6 +140,7 @@ class _Header:
         pairs = [(name, key) for name, key in zip(names, folded, strict=True)]
         pairs = [(name, key if folded.count(key) == 1 else name) for name, key in pairs]
         self.asked = [(name, key) for name, key in pairs if fold(key) in inputs]
+        self.questions = [(name, key) for name, key in pairs if key in _QUESTIONS]
         self.conversation = [(name, key) for name, key in pairs if key in _CONVERSATION]
         self.content = [
             (name, key) for name, key in pairs if key not in _NOT_CONTENT and name != id_column
@@ -171,7 +173,8 @@ class _Header:
         asked = _pick(fields, self.asked)
         if not asked:
             said = [m.get("content") or m for m in fields.get("messages") or () if _from_user(m)]
-            asked = {"messages": said} if said else _pick(fields, self.unexpected)
+            asked = {"messages": said} if said else _pick(fields, self.questions)
+            asked = asked or _pick(fields, self.unexpected)
         if self.conversation:
             asked |= _pick(fields, self.conversation)
         input_hash = content_hash(asked)
