@@ -28,6 +28,9 @@ graders:
             "bas_url",
             'line 5: variants.v1.bas_url: unknown key "bas_url". Did you mean "base_url"?',
         ),
+        ("base_url:", "max_steps: 0, base_url:", "line 5: variants.v1.max_steps: Expected a whole"),
+        ("name: support", "name:\xa0support", "no-break spaces"),
+        ("name: support", "```yaml", "Remove the ``` lines"),
         ("type: contains", "type: contians", 'unknown grader "contians". Did you mean "contains"?'),
         (
             "{{answer}}",
@@ -205,3 +208,14 @@ def test_a_new_workspace_runs_and_is_never_overwritten(project):
     assert project("init").code == 0
     assert project("run", "evaluation.yaml").code == 0
     assert "already exists" in project("init").err
+
+
+def test_editing_what_a_recorded_case_must_say_keeps_its_id(project):
+    ids = []
+    for must_say in ("refund", "credit"):
+        record = {"question": "Why?", "must_say": must_say, "output": "A refund."}
+        grader = {"type": "contains", "expected": "{{must_say}}"}
+        project.write("e.yaml", {"dataset": [record], "graders": [grader]})
+        ids.append(evalake.load("e.yaml").cases[0].id)
+
+    assert ids[0] == ids[1]

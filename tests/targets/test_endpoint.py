@@ -77,7 +77,7 @@ def test_keys_and_variables_in_the_address(make, ask, monkeypatch):
 
 
 def test_a_case_cannot_choose_the_address(make, ask):
-    with Service(lambda _: {}) as service, pytest.raises(InputError, match="Only an environment's"):
+    with Service(lambda _: {}) as service, pytest.raises(InputError, match="Only `vars` and"):
         ask(make({"endpoint": service.url + "/{{input}}"}))
 
 

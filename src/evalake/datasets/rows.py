@@ -12,7 +12,7 @@ from evalake.datasets.markdown import markdown_rows
 from evalake.datasets.source import Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.errors import InputError, suggest
-from evalake.parsing.secrets import SECRET_NAME, expand, redact
+from evalake.parsing.secrets import SECRET_NAME, expand_setting, redact
 from evalake.parsing.yaml import fold
 
 SUFFIXES = {
@@ -64,13 +64,13 @@ def _all_rows(
         from evalake.datasets.download import download
 
         headers = {
-            key: expand(value, variables, secret=bool(SECRET_NAME.search(key)))
+            key: expand_setting(value, variables, secret=bool(SECRET_NAME.search(key)))
             for key, value in spec.headers.items()
         }
-        with download(expand(spec.url, variables), headers) as (source, served):
+        with download(expand_setting(spec.url, variables), headers) as (source, served):
             yield from _read(source, spec, names, served)
     elif spec.path is not None:
-        yield from _read(locate(expand(spec.path, variables), base_dir), spec, names)
+        yield from _read(locate(expand_setting(spec.path, variables), base_dir), spec, names)
     else:
         yield from typed_rows(spec.records or (), "dataset")
 

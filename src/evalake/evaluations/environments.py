@@ -1,5 +1,6 @@
 """Environments: named sets of variables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -23,8 +24,10 @@ class Environment(Struct, frozen=True):
         }
 
 
-def choose_environment(environments: dict[str, dict[str, Any]], wanted: str | None) -> Environment:
-    read = {name.casefold(): _read(name, settings) for name, settings in environments.items()}
+def choose_environment(
+    environments: Mapping[str, dict[str, Any] | None], wanted: str | None
+) -> Environment:
+    read = {name.casefold(): _read(name, given or {}) for name, given in environments.items()}
     if wanted is None:
         return Environment()
     if wanted.casefold() not in read:

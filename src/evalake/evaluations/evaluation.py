@@ -89,6 +89,10 @@ class Evaluation:
             with self.source.placing():
                 for model in (*(v.model for v in variants if v.model), *grading.models):
                     model.check_priced()
+            customer = self.context.customer_model
+            if customer and any(isinstance(case.get("customer"), dict) for case in cases):
+                with self.source.placing("customer_model"):
+                    Model(customer, self.context.variables).check_priced()
 
     def check_variants(
         self,

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from evalake.datasets import DatasetSpec
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.graders.judges import JudgeSpec
-from evalake.models.spec import ModelSpec
+from evalake.models.spec import ModelSpec, Price
 from evalake.targets.spec import VariantSpec
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -16,7 +16,9 @@ Positive = Annotated[float, Meta(gt=0)]
 class InlineModel(Struct, kw_only=True, frozen=True):
     """A top-level `model`, spelled out."""
 
-    name: str
+    name: str | None = None
+    model: str | None = None
+    """In place of `name`, as a variant has it."""
     provider: str | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -24,6 +26,13 @@ class InlineModel(Struct, kw_only=True, frozen=True):
     seed: int | None = None
     base_url: str | None = None
     api_key: str | None = None
+    headers: dict[str, str] = {}
+    params: dict[str, Any] = {}
+    price: Price | None = None
+
+    def __post_init__(self) -> None:
+        if (self.name is None) == (self.model is None):
+            raise ValueError("name the model once, such as {provider: openai, name: gpt-4o-mini}")
 
 
 class Prompt(Struct, kw_only=True, frozen=True):
@@ -65,7 +74,7 @@ class EvaluationSpec(Struct, kw_only=True, frozen=True):
     customer_model: str | ModelSpec | None = None
     tool_kinds: dict[str, str] = {}
     tool_error_pattern: str | None = None
-    environments: dict[str, dict[str, Any]] = {}
+    environments: dict[str, dict[str, Any] | None] = {}
     vars: dict[str, Any] = {}
     tags: list[str] = []
     skip: bool = False

@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalake.errors import SettingError
 from evalake.evaluations.spec import EvaluationSpec, InlineModel
+from evalake.graders.judges import read_judge
+from evalake.models.spec import ModelSpec
+from evalake.parsing.messages import read_contexts
 from evalake.parsing.templates import MissingVariable, lookup
 from evalake.records import Case, content_hash
 from evalake.targets.spec import VariantSpec
 
 RAG_PROMPT = (
     "Answer the question from the documents alone. Cite the documents that you use as [id].\n\n"
-    "Documents:\n{{contexts}}\n\nQuestion: {{question}}"
+    "Documents:\n{{contexts_with_ids}}\n\nQuestion: {{question}}"
 )
 
 
@@ -34,13 +37,9 @@ def model_variants(spec: EvaluationSpec) -> dict[str, VariantSpec]:
 
 
 def _variant(model: InlineModel) -> VariantSpec:
-    params = {key: getattr(model, key) for key in ("temperature", "top_p", "max_tokens", "seed")}
-    return VariantSpec(
-        model=f"{model.provider}/{model.name}" if model.provider else model.name,
-        params={key: value for key, value in params.items() if value is not None},
-        base_url=model.base_url,
-        api_key=model.api_key,
-    )
+    # A judge is written in the same ways.
+    read = read_judge({key: value for key, value in asdict(model).items() if value is not None})
+    return VariantSpec(**{name: getattr(read, name) for name in ModelSpec.__struct_fields__})
 
 
 def response_format(spec: EvaluationSpec) -> dict[str, Any] | None:
@@ -69,6 +68,8 @@ def rag_case(case: Case) -> Case:
         fields.setdefault("input", question)
     if (answer := _first(case, "answer")) is not None:
         fields.setdefault("output", answer)
+    if contexts := read_contexts(case.get("contexts")):
+        fields["contexts_with_ids"] = "\n".join(f"[{each.id}] {each.text}" for each in contexts)
     return replace(case, fields=fields, input_hash=content_hash([case.input_hash, question]))
 
 

@@ -124,6 +124,7 @@ class Rule:
             for source in (case.fields, self.setting.variables):
                 try:
                     value = lookup(source, variable)
+                    value = value if source is case.fields else _expand(value, {}, variable)
                     break
                 except MissingVariable:
                     continue

@@ -14,7 +14,7 @@ from evalake.models.prices import Tiers, cost_of, table_entry, tiers_of
 from evalake.models.providers import DIRECT, family_of, read_access, split_name
 from evalake.models.replies import Answer, Usage
 from evalake.models.spec import ModelSpec, Price
-from evalake.parsing.secrets import expand
+from evalake.parsing.secrets import expand_setting
 from evalake.records import Call, CallRole, Message
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Model:
     def __init__(self, spec: ModelSpec, variables: Mapping[str, Any] | None = None) -> None:
         self.spec, self._variables = spec, variables
         try:
-            written = expand(spec.model, variables)
+            written = expand_setting(spec.model, variables)
         except SettingError as error:
             raise error.under("model") from None
         self.provider, self._bare_name = split_name(written, bool(spec.base_url))

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from evalake.errors import SettingError, suggest
 from evalake.models.prices import listed_providers, table_entry
 from evalake.models.spec import ModelSpec
-from evalake.parsing.secrets import SECRET_NAME, expand, protect
+from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect
 
 
 class Provider(NamedTuple):
@@ -82,7 +82,7 @@ def family_of(bare_name: str) -> str:
 def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | None) -> Access:
     def read(text: str | None, *at: str, secret: bool = False) -> str:
         try:
-            value = expand(text or "", variables, secret=secret).strip()
+            value = expand_setting(text or "", variables, secret=secret).strip()
         except SettingError as error:
             raise error.under(*at) from None
         if text and not value and at[0] != "headers":

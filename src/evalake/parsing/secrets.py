@@ -8,10 +8,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from evalake.errors import SettingError
+from evalake.parsing.templates import fill_setting
 
 T = TypeVar("T")
 
-REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+# `${NAME}`, or in TestPion's spelling `{{$env.NAME}}` and `{{$secret.NAME}}`.
+REFERENCE = re.compile(
+    r"(?:\$\{|\{\{ *\$(?P<kind>env|secret)\.)(?P<name>[A-Za-z_]\w*)(?(kind) *\})\}"
+)
 REDACTED = re.compile(r"\[redacted [\w-]+\]")
 SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth", re.IGNORECASE)
 # A stand-in key such as "none" is an ordinary word, and masking it would rewrite answers.
@@ -27,9 +31,9 @@ def expand(text: str, variables: Mapping[str, Any] | None = None, *, secret: boo
     """
 
     def read(match: re.Match[str]) -> str:
-        name = match[1]
-        hide = secret or bool(SECRET_NAME.search(name))
-        if variables and name in variables:
+        name = match["name"]
+        hide = secret or match["kind"] == "secret" or bool(SECRET_NAME.search(name))
+        if variables and name in variables and not match["kind"]:
             value = expand(str(variables[name]), secret=hide)
         elif name in os.environ:
             value = os.environ[name]
@@ -38,6 +42,16 @@ def expand(text: str, variables: Mapping[str, Any] | None = None, *, secret: boo
         return protect(value, name) if hide else value
 
     return REFERENCE.sub(read, text)
+
+
+def expand_setting(text: str, variables: Mapping[str, Any] | None, *, secret: bool = False) -> str:
+    """`expand` an address, a key or a model's name, where `{{name}}` is a variable too."""
+    return expand(fill_setting(text, variables or {}), variables, secret=secret)
+
+
+def expand_prompt(text: str) -> str:
+    """Only `{{$env.NAME}}` and `{{$secret.NAME}}`: a prompt may well hold `${x}` as code."""
+    return REFERENCE.sub(lambda match: expand(match[0]) if match["kind"] else match[0], text)
 
 
 def protect(value: str, name: str) -> str:

@@ -71,7 +71,10 @@ def _prepare(value: Any, kind: inspect.Type, at: KeyPath) -> Any:
         case inspect.UnionType() if value is not None:
             return _prepare(value, _likeliest(value, kind), at)
         case inspect.StructType() if isinstance(value, dict):
-            return _prepare_struct(value, kind, at)
+            prepared = _prepare_struct(value, kind, at)
+            if at:  # msgspec's own paths leave out the keys of a dict, such as a variant's name
+                _convert(prepared, kind.cls, at)
+            return prepared
         case inspect.ListType() | inspect.VarTupleType() if value is not None:
             items = value if isinstance(value, list | tuple) else [value]
             return [_prepare(item, kind.item_type, (*at, i)) for i, item in enumerate(items)]

@@ -40,6 +40,18 @@ def fill_text(template: str, fields: Mapping[str, Any]) -> str:
     return "".join(parts)
 
 
+def fill_setting(text: str, variables: Mapping[str, Any]) -> str:
+    """Where a request goes, and as whom, may come from the environment but never from a case."""
+    try:
+        require_known(placeholders(text), variables)
+        return fill_text(text, variables)
+    except InputError as error:
+        raise SettingError(
+            f"{str(error).rstrip('.')}. Only `vars` and the variables of the environment that -e"
+            " names can be used here."
+        ) from None
+
+
 def fill(template: Any, fields: Mapping[str, Any]) -> Any:
     """Fill every text in a structure. A text that is one placeholder keeps the value's type."""
     if isinstance(template, str):

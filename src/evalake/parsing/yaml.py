@@ -85,6 +85,10 @@ def load_yaml(text: str, name: str) -> Any:
             hint = ' Put quotes around a value that starts with a brace: "{{name}}".'
         elif "cannot start any token" in str(error.problem) and "\t" in text:
             hint = " Indent with spaces, not tabs."
+        elif text.lstrip().startswith("```"):
+            hint = " Remove the ``` lines around it."
+        elif "\xa0" in text:
+            hint = " The file holds no-break spaces, as pasted text does. Retype them as spaces."
         cause = ", ".join(filter(None, (error.context, error.problem)))
         raise InputError(f"{name}{line}: cannot read the YAML: {cause}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:

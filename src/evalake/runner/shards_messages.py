@@ -111,7 +111,9 @@ def _environment(setup: Setup, variants: Sequence[Variant]) -> dict[str, str]:
     # A prompt is data: a `${NAME}` in it reads nothing.
     specs = [msgspec.structs.replace(v.spec, prompt=None, system=None) for v in setup.variants]
     settings = encode_lines([specs, setup.variables, setup.customer_model]).decode()
-    names = set(REFERENCE.findall(settings))
+    names = {match["name"] for match in REFERENCE.finditer(settings)}
+    prompts = encode_lines([[v.spec.prompt, v.spec.system] for v in setup.variants]).decode()
+    names |= {match["name"] for match in REFERENCE.finditer(prompts) if match["kind"]}
     providers = {each.model.provider for each in variants if each.model}
     if setup.customer_model:
         providers.add(setup.customer_model.model.partition("/")[0])

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from evalake.errors import KeyPath, SettingError
 from evalake.parsing.secrets import REFERENCE, SECRET_NAME, expand, protect
-from evalake.parsing.templates import MissingVariable, fill_text, placeholders, require_known
+from evalake.parsing.templates import fill_setting, fill_text, placeholders
 from evalake.parsing.yaml import fold
 
 Settings = dict[str, Any]
@@ -21,9 +21,11 @@ WITHHELD = "[withheld]"
 
 # Text for a model is data: a prompt may well contain `${x}`.
 _DATA = ("prompt", "system", "tools", "response_format", "note", "records")
+_ADDRESS = ("url", "base_url", "headers", "api_key", "model")
 _CREDENTIAL = re.compile(r"(key|token|secret|password|passwd|credentials?|authorization|auth)$")
 _URL_CREDENTIALS = ("code", "sig", "signature", "xamzsignature")
 _HEADER_CREDENTIAL = re.compile(f"{SECRET_NAME.pattern}|cookie|signature", re.IGNORECASE)
+_TOKEN_LIKE = re.compile(r"\d[a-zA-Z]|[a-zA-Z]-?\d")
 _USERINFO = re.compile(r"(?<=://)([^/?#]*)@")
 _QUERY = re.compile(r"([?&])([^=&#]+)=([^&#]*)")
 _SCHEME = re.compile(r"\s*(bearer|basic|token|api-?key)?[\s:]*", re.IGNORECASE)
@@ -38,11 +40,12 @@ def hashed(settings: Settings, variables: Variables) -> Settings:
     """With references resolved where they can be, and credentials left out."""
 
     def read(match: re.Match[str], scope: Variables) -> str:
-        if _CREDENTIAL.search(fold(match[1])):
+        name = match["name"]
+        if match["kind"] == "secret" or _CREDENTIAL.search(fold(name)):
             return match[0]
-        if match[1] in scope:
-            return REFERENCE.sub(lambda inner: read(inner, {}), str(scope[match[1]]))
-        return os.environ.get(match[1], match[0])
+        if name in scope and not match["kind"]:
+            return REFERENCE.sub(lambda inner: read(inner, {}), str(scope[name]))
+        return os.environ.get(name, match[0])
 
     def public(text: str, at: KeyPath) -> str:
         with suppress(SettingError):
@@ -70,12 +73,19 @@ def sent(settings: Settings, variables: Variables) -> Settings:
 def protect_credentials(settings: Settings) -> None:
     def hide(at: KeyPath, value: str, sure: bool) -> str:
         # Masking an ordinary header value, such as `application/json`, would rewrite answers.
-        if not _is_reference(value) and (sure or re.search(r"\d[a-zA-Z]|[a-zA-Z]-?\d", value)):
+        if not _is_reference(value) and (sure or _TOKEN_LIKE.search(value)):
             for form in (value, unquote(value), re.split("[ :]", value)[-1]):
                 protect(form, re.sub(r"[^\w-]", "-", str(at[-1])))
         return value
 
     _swap(settings, hide)
+
+
+def protect_environment() -> None:
+    """The user's own code reads its keys for itself, and its errors may quote them."""
+    for name, value in os.environ.items():
+        if _CREDENTIAL.search(fold(name)) and _TOKEN_LIKE.search(value):
+            protect(value, re.sub(r"[^\w-]", "-", name))
 
 
 def refill(settings: Settings, today: Settings) -> Settings:
@@ -143,16 +153,8 @@ def _each_text(value: Any, change: Callable[[str, KeyPath], str | None], at: Key
 
 
 def _fill_address(text: str, at: KeyPath, variables: Variables) -> str:
-    """Where a request goes, and as whom, may come from the environment but never from a case."""
-    if at[0] != "endpoint" or at[1] not in ("url", "headers", "api_key"):
-        return text
-    try:
-        require_known(placeholders(text), variables)
-        return fill_text(text, variables)
-    except (SettingError, MissingVariable) as error:
-        raise SettingError(
-            f"{str(error).rstrip('.')}. Only an environment's variables can be used here."
-        ) from None
+    key = at[1] if at[0] == "endpoint" else at[0]
+    return fill_setting(text, variables) if key in _ADDRESS else text
 
 
 def _is_reference(value: str) -> bool:

@@ -65,6 +65,8 @@ class PythonVariant(LiveVariant):
             return load_function(self._reference, self.context.base_dir)
         except SettingError as error:
             raise error.under("python") from None
+        finally:
+            credentials.protect_environment()  # last, since the module may load a .env file
 
     @cached_property
     def _parameters(self) -> dict[str, bool]:

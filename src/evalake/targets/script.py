@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from evalake.errors import InputError
 from evalake.parsing.messages import read_messages
-from evalake.parsing.secrets import expand
+from evalake.parsing.secrets import expand, expand_prompt
 from evalake.parsing.settings import build
 from evalake.parsing.templates import (
     MissingVariable,
@@ -54,11 +54,22 @@ class Templates:
         variables: Mapping[str, Any],
         others: Collection[str] = (),
     ) -> None:
-        self._prompt, self._system, self._variables = prompt, system, variables
+        self._written, self._variables = (prompt, system), variables
         self.names = placeholders([prompt, system]) | set(others)
         self.message_names = placeholders(prompt) or set(others)
-        is_fixed = system and not placeholders(system)
-        self._fixed_system = Message("system", system) if system and is_fixed else None
+
+    @cached_property
+    def _prompt(self) -> str | None:
+        return self._written[0] and expand_prompt(self._written[0])
+
+    @cached_property
+    def _system(self) -> str | None:
+        return self._written[1] and expand_prompt(self._written[1])
+
+    @cached_property
+    def _fixed_system(self) -> Message | None:
+        system = self._system
+        return Message("system", system) if system and not placeholders(system) else None
 
     @cached_property
     def _used_variables(self) -> dict[str, Any]:
