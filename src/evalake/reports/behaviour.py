@@ -1,6 +1,6 @@
 """The behaviour and tool-actions comparisons, as sections of a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from evalake.records.behaviour import Behaviour, Line
 from evalake.reports import text
@@ -55,16 +55,6 @@ def figure(value: float | None) -> str:
     return f"{value:.2f}" if value >= 0.01 else f"{max(value, 0.0001):.4f}"
 
 
-def _worth_opening(lines: Sequence[Line], every_line: bool) -> Iterator[Line]:
-    moved = {line.measure: line.moved for line in lines}
-    for line in lines:
-        # Where no case expects a refusal, the unexpected refusals are the refusals over again.
-        if line.moved == moved.get(line.measure.partition("unexpected_")[2]):
-            continue
-        if every_line or line.flag or (line.measure in _RISKY and line.cases_up):
-            yield line
-
-
 def _parts(
     lines: Sequence[Line], cases: int, sides: tuple[str, str], every_line: bool
 ) -> list[str | Table | Card]:
@@ -77,14 +67,26 @@ def _parts(
             figure(line.before),
             figure(line.after),
             *(f"{n:,}" if line.cases else text.UNKNOWN for n in (line.cases_up, line.cases_down)),
-            Toned(f"⚑ {line.flag}", "warn") if line.flag else "",
+            Toned(f"⚑ {line.flag}", "flag") if line.flag else "",
         )
         for line in known
     ]
     parts: list[str | Table | Card] = [Table(("line", *numbers, "flag"), rows, numbers)]
     if unknown := [TITLES[line.measure] for line in lines if line not in known]:
         parts.append(f"Not recorded: {', '.join(unknown)}.")
-    moved = [
+    # Where no case expects a refusal, the unexpected refusals are the refusals over again.
+    cases_of = {f"unexpected_{line.measure}": line.moved for line in known}
+    moved = [line for line in known if line.moved and line.moved != cases_of.get(line.measure)]
+    urgent = [line for line in moved if line.flag or (line.measure in _RISKY and line.cases_up)]
+    if urgent:
+        parts.append(_moved(urgent, sides))
+    if every_line and (others := [line for line in moved if line not in urgent]):
+        parts.append(_moved(others, sides)._replace(fold="Cases that moved on unflagged lines"))
+    return parts
+
+
+def _moved(lines: Sequence[Line], sides: tuple[str, str]) -> Table:
+    rows = [
         (
             "" if position else TITLES[line.measure],
             f"{case.case_id}: {case.title}" if case.title else case.case_id,
@@ -92,9 +94,7 @@ def _parts(
             figure(case.after),
             case.example,
         )
-        for line in _worth_opening(known, every_line)
+        for line in lines
         for position, case in enumerate(line.moved)
     ]
-    if moved:
-        parts.append(Table(("moved most", "case", *sides, "example"), moved, sides))
-    return parts
+    return Table(("moved most", "case", *sides, "example"), rows, sides)

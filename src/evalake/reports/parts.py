@@ -19,6 +19,8 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str | Toned]]
     numbers: Sequence[str] = ()
     """The headers of the columns that are set to the right."""
+    fold: str | None = None
+    """A page shows only this caption until it is opened."""
 
 
 class Field(NamedTuple):
