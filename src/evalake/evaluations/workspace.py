@@ -54,7 +54,7 @@ class Workspace:
         for parent, folders, names in os.walk(folder or self.root):
             folders[:] = [f for f in folders if not f.startswith(".") and f not in _SKIPPED_FOLDERS]
             found += [Path(parent, name) for name in names if name.lower().endswith(SUFFIXES)]
-        return sorted(path for path in found if _is_evaluation(path))
+        return sorted(path for path in found if is_evaluation(path))
 
     def locate(self, name: str | Path) -> list[Path]:
         """The files that a path, a folder of evaluations or an evaluation's name stands for."""
@@ -104,7 +104,7 @@ def evaluation_name(path: Path) -> str:
         return path.stem
 
 
-def _is_evaluation(path: Path) -> bool:
+def is_evaluation(path: Path) -> bool:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_MAX_SNIFFED_BYTES)

@@ -62,6 +62,7 @@ class Plan:
             self.grading or self.evaluation.grading,
         )
         run.run_id = run_id or run.run_id
+        run.full_suite &= not self.selection.get("partial")
         run.trials, run.parent_run_id, run.selection = (
             self.trials,
             self.parent_run_id,
