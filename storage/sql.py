@@ -31,6 +31,7 @@ _CONFIG: dict[str, Any] = {
     "memory_limit": MEMORY_LIMIT,
     "temp_directory": "",
 }
+_PLAIN_TYPES = {"hugeint": "bigint", "decimal": "double", "interval": "varchar"}
 _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
 
 
@@ -52,13 +53,24 @@ def run_query(
             db.execute("set TimeZone = 'UTC'; set enable_external_access = false")
             db.execute("set lock_configuration = true")
             found = db.sql(query, params=params)
-            return (found if limit is None else found.limit(limit)).pl()
+            return _plain_frame(found if limit is None else found.limit(limit))
     except duckdb.Error as error:
         if unknown := re.search(r"Table with name \"?(\w+)\"? does not exist", str(error)):
             raise InputError(
                 f'There is no view "{unknown[1]}". {suggest(unknown[1], view_names())}'
             ) from None
         raise InputError(str(error)) from None
+
+
+def _plain_frame(found: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """A sum would otherwise be a decimal, which JSON holds as text. Polars has no intervals."""
+    columns = [
+        f"#{number}::{_PLAIN_TYPES[kind.id]}" if kind.id in _PLAIN_TYPES else f"#{number}"
+        for number, kind in enumerate(found.types, 1)
+    ]
+    frame: pl.DataFrame = found.project(", ".join(columns)).pl()
+    frame.columns = found.project("*").columns  # which numbers a name that is used twice
+    return frame
 
 
 def _require_one_read(db: duckdb.DuckDBPyConnection, query: str) -> None:

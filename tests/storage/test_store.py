@@ -103,3 +103,9 @@ def test_an_unknown_name_suggests_the_nearest(project, runs):
     assert 'Did you mean "last"?' in project("show", "lasr").err
     assert 'Did you mean "dataset"?' in project("show", "e:datset").err
     assert 'Did you mean "results"?' in project("sql", "from result").err
+
+
+def test_sums_are_numbers_and_a_duration_can_be_selected(project, runs):
+    query = "select sum(n) s, 1.5 d, interval 90 second i, 1 a, 2 a from range(4) t(n)"
+
+    assert project.sql(query) == [{"s": 6, "d": 1.5, "i": "00:01:30", "a": 1, "a_1": 2}]
