@@ -29,7 +29,7 @@ def resolve(
     # Variants' names may hold colons too, so every split is tried.
     splits = [(name, None), *((name[:i], name[i + 1 :]) for i, c in enumerate(name) if c == ":")]
     for run_name, variant in splits:
-        if selection := _find(run_name, store, baselines, near):
+        if selection := _find(run_name, variant, store, baselines, near):
             run = selection.run
             if run.status != "finished":
                 then = "Wait for it." if run.status == "running" else "Finish it with --resume."
@@ -50,17 +50,21 @@ def _is_nameable(run: Run) -> bool:
 
 
 def _find(
-    name: str, store: Manifests, baselines: Callable[[], list[Baseline]], near: Run | None
+    name: str,
+    variant: str | None,
+    store: Manifests,
+    baselines: Callable[[], list[Baseline]],
+    near: Run | None,
 ) -> Selection | None:
     with suppress(NotFoundError):
         return Selection(store.run(name))
     wanted = name.casefold()
     if wanted != "last" and (baseline := _baseline(wanted, baselines(), near)):
         return Selection(store.run(baseline.run_id), baseline.variant, baseline)
-    for run in store.runs():
-        if _is_nameable(run) and wanted in ("last", run.evaluation.casefold()):
-            return Selection(run)
-    return None
+    runs = [run for run in store.runs(None if wanted == "last" else name) if _is_nameable(run)]
+    if wanted != "last":  # an evaluation's variants may each have been run by themselves
+        runs = [run for run in runs if any(v.variant == variant for v in run.variants)] or runs
+    return Selection(runs[0]) if runs else None
 
 
 def _baseline(wanted: str, history: list[Baseline], near: Run | None) -> Baseline | None:

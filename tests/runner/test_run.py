@@ -271,3 +271,21 @@ def test_a_verdict_on_part_of_an_answer_outlives_a_change_in_the_rest(project, e
             assert project("run", "e").code == 0
 
     assert len(judge.requests) == 1
+
+
+def test_variants_that_were_run_apart_are_found_by_their_evaluation(project, evaluation):
+    evaluation(cases=2, variants=("v1", "v2"))
+    first, second = (project("run", "e", "--variant", v, "--json").json for v in ("v1", "v2"))
+
+    found = project("compare", "e:v2", "--baseline", "e:v1", "--json").json
+
+    assert (found["run_id"], found["baseline_run_id"]) == (second["run_id"], first["run_id"])
+
+
+def test_one_r_may_name_several_formats(project, evaluation):
+    evaluation(cases=1)
+
+    reports = project("run", "e", "-r", "console", "junit", "csv", "--json").json["reports"]
+
+    assert [path.rpartition(".")[2] for path in reports] == ["xml", "csv"]
+    assert project("run", "e.yaml", "other.yaml").code == 2

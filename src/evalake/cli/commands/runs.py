@@ -132,8 +132,12 @@ class Afterwards:
         return document, code
 
 
-@app.command(epilog="Example: evalake run support.yaml --variant v2 --trials 3 --max-cost 5")
+@app.command(
+    epilog="Example: evalake run support.yaml --variant v2 --trials 3 --max-cost 5",
+    context_settings={"allow_extra_args": True},
+)
 def run(
+    context: typer.Context,
     file: Files,
     variant: Annotated[
         list[str] | None, typer.Option(metavar="V", help="Only this variant.")
@@ -170,8 +174,17 @@ def run(
     from evalake.cli.views import show_estimate
     from evalake.runner.config import RunConfig
 
+    if context.args and not report:  # they stand after one -r, as in `-r console junit`
+        raise InputError(
+            f'Unexpected "{context.args[0]}". To run several files, name their folder.'
+        )
     afterwards = Afterwards(
-        baseline, save_baseline, report or (), report_dir, as_json, allow_production
+        baseline,
+        save_baseline,
+        [*(report or ()), *context.args],
+        report_dir,
+        as_json,
+        allow_production,
     )
     config = RunConfig(
         variants=tuple(variant or ()),
