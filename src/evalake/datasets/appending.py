@@ -56,7 +56,7 @@ def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = Fal
     spec = DatasetSpec(path=str(path))
     wanted = {key for record in records for key in record}
     try:
-        with _locked(path):
+        with locked(path):
             rows = list(read_rows(spec, Path(), columns=wanted)) if path.exists() else []
             places = {case.id: case.place for case in make_cases(rows, spec)}
             fresh = [record for record in records if _is_new(record, places, skip_known)]
@@ -113,26 +113,26 @@ def _add_to_table(source: Source, usual: str, records: Sequence[Record]) -> list
     start, header = sample[find_header(sample, names)] if sample else (0, [])
     columns = column_names(header, source.name)
     new = [name for key, name in keys.items() if key not in map(fold, columns)]
-    rows = [_cells(record, [*columns, *new], source.name) for record in records]
+    rows = [cells_of(record, [*columns, *new], source.name) for record in records]
     if not sample:
-        _append(source.path, _format([new, *rows], layout))
+        _append(source.path, format_rows([new, *rows], layout))
         return []
     if not new and layout.quoted:
-        _append(source.path, _format(rows, layout))
+        _append(source.path, format_rows(rows, layout))
         return []
     size = len(columns) + len(new)
     grid = [[*columns, *new] if cells == header else cells for _, cells in lines]
     for (number, _), cells in zip(lines, grid, strict=True):
         if number > start and cells:
             cells += [""] * (size - len(cells))
-    written = _format([*grid, *rows], layout)
+    written = format_rows([*grid, *rows], layout)
     if layout.declared:
         written[0] = f"sep={layout.separator}"
     _append(source.path, written, rewrite=True)
     return new
 
 
-def _cells(record: Record, columns: list[str], name: str) -> list[str]:
+def cells_of(record: Record, columns: list[str], name: str) -> list[str]:
     cells = {}
     plain = msgspec.json.decode(_encode(record))
     for field, value in zip(known_names(plain, name), plain.values(), strict=True):
@@ -146,7 +146,7 @@ def _cells(record: Record, columns: list[str], name: str) -> list[str]:
     return [cells.get(fold(column), "") for column in columns]
 
 
-def _format(rows: list[list[str]], layout: Layout) -> list[str]:
+def format_rows(rows: list[list[str]], layout: Layout) -> list[str]:
     lines = []
     for cells in rows:
         text = io.StringIO()
@@ -191,7 +191,7 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     from filelock import FileLock
 
     # Not beside the dataset, where it would end up in git.

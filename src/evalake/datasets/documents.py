@@ -14,7 +14,7 @@ from evalake.parsing.yaml import MAX_DEPTH, fold, load_yaml, plain
 
 _LIST_KEYS = ("cases", "records", "data")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
+COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
 _decode = msgspec.json.Decoder().decode
 
@@ -97,7 +97,7 @@ def read_json(source: Source) -> Any:
     """The file's one document or, when it has one on each line, the list of them."""
     text = source.text()
     if "//" in text:
-        text = _COMMENT_LINE.sub("", text)
+        text = COMMENT_LINE.sub("", text)
     if not text or text.isspace():
         return []
     try:
@@ -109,14 +109,14 @@ def read_json(source: Source) -> Any:
 
 
 def json_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
-    return _rows(_find_records(read_json(source), source.name, records_path, names), source.name)
+    return _rows(find_records(read_json(source), source.name, records_path, names), source.name)
 
 
 def yaml_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
     document = load_yaml(source.text(), source.name)
     if document is None:
         return iter(())
-    return typed_rows(_find_records(document, source.name, records_path, names), source.name)
+    return typed_rows(find_records(document, source.name, records_path, names), source.name)
 
 
 def typed_rows(records: Iterable[Any], name: str) -> Iterator[Row]:
@@ -132,7 +132,7 @@ def _rows(records: Iterable[Any], name: str) -> Iterator[Row]:
             yield Row(fields, f"{name}, record {number}")
 
 
-def _find_records(
+def find_records(
     document: Any, name: str, records_path: str | None, names: Collection[str]
 ) -> list[Any]:
     if records_path is not None:

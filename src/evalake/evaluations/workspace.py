@@ -13,7 +13,7 @@ from evalake.parsing.yaml import fold, load_yaml
 STORE_FOLDER = ".evalake"
 SUFFIXES = (".yaml", ".yml", ".json")
 
-_SKIPPED_FOLDERS = {"node_modules", "venv", "build", "dist", "site-packages", "__pycache__"}
+SKIPPED_FOLDERS = {"node_modules", "venv", "build", "dist", "site-packages", "__pycache__"}
 _KEYS = "dataset|variants|graders|evaluators|assertions"
 # Read from the text, so that an evaluation with a syntax error is still found, and reported.
 _YAML_KEY = re.compile(rf"""^["']?({_KEYS})["']?\s*:""", re.IGNORECASE | re.MULTILINE)
@@ -52,7 +52,7 @@ class Workspace:
         """Every evaluation file under the folder, valid or not."""
         found = []
         for parent, folders, names in os.walk(folder or self.root):
-            folders[:] = [f for f in folders if not f.startswith(".") and f not in _SKIPPED_FOLDERS]
+            folders[:] = [f for f in folders if not f.startswith(".") and f not in SKIPPED_FOLDERS]
             found += [Path(parent, name) for name in names if name.lower().endswith(SUFFIXES)]
         return sorted(path for path in found if is_evaluation(path))
 
