@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from evalake.errors import SettingError, suggest
 from evalake.models.prices import listed_providers, table_entry
 from evalake.models.spec import ModelSpec
+from evalake.parsing import vault
 from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect
 
 
@@ -106,7 +107,19 @@ def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | N
             key = _default_key(direct)
     if base_url:
         _check_url(base_url)
-    return Access(base_url or None, key or None, headers)
+
+    def redeemed(value: str, *at: str) -> str:
+        if not vault.is_ticket(value):
+            return value
+        return vault.redeem(value, secret_origin(base_url, provider), at)
+
+    headers = {name: redeemed(value, "headers", name) for name, value in headers.items()}
+    return Access(base_url or None, redeemed(key, "api_key") or None, headers)
+
+
+def secret_origin(base_url: str | None, provider: str) -> str:
+    """What a saved secret is bound to: the origin, or a provider's own address by its name."""
+    return vault.origin_of(base_url) if base_url else provider
 
 
 def join_path(base_url: str, path: str) -> str:

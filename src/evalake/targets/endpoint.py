@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from evalake.errors import CallError, InputError, SettingError
+from evalake.parsing import vault
 from evalake.parsing.messages import read_contexts, text_of
 from evalake.parsing.secrets import redact
 from evalake.parsing.templates import as_text, lookup, placeholders, require_known
@@ -62,10 +63,17 @@ class EndpointVariant(LiveVariant):
         from evalake.models.transport import Address
 
         endpoint = self._sent["endpoint"]
+
+        def redeemed(value: str, *at: str) -> str:
+            if not vault.is_ticket(value):
+                return value
+            return vault.redeem(value, vault.origin_of(endpoint["url"]), at)
+
         headers = {}
-        if key := endpoint.get("api_key", "").strip():
+        if key := redeemed(endpoint.get("api_key", ""), "api_key").strip():
             headers["authorization"] = key if key.startswith("Bearer ") else f"Bearer {key}"
-        headers |= {name.lower(): value for name, value in endpoint.get("headers", {}).items()}
+        for name, value in endpoint.get("headers", {}).items():
+            headers[name.lower()] = redeemed(value, "headers", name)
         try:
             return Address(endpoint["url"].strip(), headers)
         except InputError as error:
