@@ -1,0 +1,179 @@
+"""What an edit from a form or a request may not do.
+
+It may not run code, read outside the workspace, put a secret in a file, or send a variable of
+the environment or a key anywhere new. Whoever edits the file's own text may do all of these.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evalake.errors import InputError, KeyPath, SettingError
+from evalake.evaluations.editing_paths import GRADER_KEYS, inside, named_files
+from evalake.evaluations.editing_values import dotted, fingerprint, value_at
+from evalake.evaluations.workspace import Workspace
+from evalake.graders.code import Command, Python
+from evalake.graders.registry import find_grader
+from evalake.parsing import vault
+from evalake.parsing.secrets import REFERENCE
+from evalake.parsing.templates import placeholders
+from evalake.parsing.yaml import fold
+from evalake.targets import credentials
+
+_BY_HAND = "Edit the file's text to do that."
+# Folded. Nothing is read from the environment in these.
+_DATA = ("prompt", "system", "tools", "responseformat", "note", "records", "name", "description")
+_GRADER_DATA = ("expected", "criteria", "rubric", "pattern", "schema", "extract")
+_VARIABLES = ("environments", "vars")
+# Top-level fields that are variables too.
+_OWN_FIELDS = ("input", "expected", "question", "contexts", "answer")
+_CALLERS = ("judge", "customer_model", "model", "dataset")
+_ADDRESS = re.compile(r"(url|apibase|endpoint|host|provider)$")
+_ROUTING = re.compile(r"url|base|endpoint|host|llmprovider|client|credential|fallback|modellist")
+
+Leaves = set[tuple[tuple[str, ...], str]]
+
+
+def refuse_references(settings: dict[str, Any]) -> None:
+    """For the settings of one variant or model that come from a form or a request."""
+    _check_caller((), None, settings)
+
+
+def check_settings(old: Any, new: Any, folder: Path, workspace: Workspace) -> None:
+    for key in (*_VARIABLES, *_OWN_FIELDS):
+        if fingerprint(value_at(old, (key,))) != fingerprint(value_at(new, (key,))):
+            raise InputError(f"{key}: variables cannot be changed from here. {_BY_HAND}")
+    variants = value_at(new, ("variants",))
+    places: list[KeyPath] = [(key,) for key in _CALLERS]
+    places += [("variants", name) for name in variants] if isinstance(variants, dict) else []
+    for at in places:
+        if fingerprint(value_at(old, at)) != fingerprint(value_at(new, at)):
+            _check_caller(at, value_at(old, at), value_at(new, at))
+    known = {(at[-1], text) for at, text in named_files(old)}
+    for at, text in named_files(new):
+        if (at[-1], text) in known:
+            continue
+        if at[-1] in ("python", "function"):
+            raise InputError(f"{dotted(at)}: code cannot be named from here. {_BY_HAND}")
+        inside(workspace, folder / Path(text.replace("~", "/", text.startswith("~"))))
+    for key in GRADER_KEYS:
+        _check_graders(key, _listed(value_at(old, (key,))), _listed(value_at(new, (key,))))
+
+
+def _check_graders(place: str, old: list[Any], new: list[Any]) -> None:
+    known = set(map(fingerprint, old))
+    for grader in new:
+        if not isinstance(grader, dict) or fingerprint(grader) in known:
+            continue
+        for at, text in _leaves(grader):
+            if at[0] in _GRADER_DATA or at[0] in _DATA:
+                continue
+            if at[-1] == "type" and _runs_code(text):
+                raise InputError(f"{place}: a grader that runs code cannot be added. {_BY_HAND}")
+            if at[-1] == "apikey" and not vault.is_ticket(text):
+                raise InputError(f"{place}: a grader cannot be given a key from here. {_BY_HAND}")
+            _refuse_reference((place, *at), text)
+            _refuse_routing((place, *at))
+
+
+def _check_caller(at: KeyPath, old: Any, new: Any) -> None:
+    """Of the settings that one address receives."""
+    if at == ("dataset",) and isinstance(new, list):
+        return  # its cases
+    before, after = _settings(old), _settings(new)
+    for keys, text in sorted(after - before):
+        _refuse_reference((*at, *keys), text)
+        _refuse_routing((*at, *keys))
+        if keys[-1:] == ("query",) and "body" not in keys:
+            raise InputError(f"{dotted((*at, *keys))}: a query cannot be set here. {_BY_HAND}")
+    for keys, _ in sorted(_literal_secrets(new) - _literal_secrets(old)):
+        raise InputError(
+            f"{dotted((*at, *keys))}: a key or a header's value would be written to the file."
+            " Give it as a secret instead."
+        )
+    private = {keys for keys, text in after if _is_reference(keys, text)}
+    private |= {keys for keys, _ in _literal_secrets(new)}
+    if private and _addresses(after) != _addresses(before):
+        raise InputError(
+            f"{dotted(at)}: its address changes, and {dotted(min(private))} would be sent there."
+            f" Give the key again as a secret, or remove it. Otherwise, edit the file's text."
+        )
+
+
+def _refuse_reference(at: KeyPath, text: str) -> None:
+    if _is_reference(at, text):
+        found = REFERENCE.search(text)
+        raise InputError(
+            f"{dotted(at)}: {found[0] if found else '{{...}}'} would read a variable of the"
+            f" environment. Type the value itself. If the variable is meant, edit the file's text."
+        )
+
+
+def _refuse_routing(at: KeyPath) -> None:
+    """LiteLLM takes addresses and logins as parameters too."""
+    if "params" in at[:-1] and _ROUTING.search(str(at[at.index("params") + 1])):
+        raise InputError(f"{dotted(at)}: this parameter could redirect the call. {_BY_HAND}")
+
+
+def _is_reference(at: KeyPath, text: str) -> bool:
+    templated = "body" not in at and not {"endpoint", "headers", "apikey"}.isdisjoint(at)
+    return bool(REFERENCE.search(text) or (templated and placeholders(text)))
+
+
+def _addresses(leaves: Leaves) -> set[tuple[tuple[str, ...], str]]:
+    found = set()
+    for keys, text in leaves:
+        key = keys[-1] if keys else ""
+        if "body" not in keys and (_ADDRESS.search(key) or key in ("", "recorded")):
+            with suppress(SettingError):
+                text = vault.origin_of(text)
+            found.add((keys[:-1] if key == "url" else keys, text))
+        elif key == "model" and not any(
+            "endpoint" in other or other == (*keys[:-1], "baseurl") for other, _ in leaves
+        ):
+            found.add((keys, text.partition("/")[0]))  # its provider
+    return found
+
+
+def _literal_secrets(settings: Any) -> Leaves:
+    found: Leaves = set()
+    for each in _listed(settings):
+        each = {"url": each} if isinstance(each, str) else each
+        if not isinstance(each, dict):
+            continue
+        each = {fold(key): value for key, value in each.items() if fold(key) not in _DATA}
+        if isinstance(each.get("endpoint"), str):
+            each["endpoint"] = {"url": each["endpoint"]}
+        for at in credentials.withheld(credentials.stored(each)):
+            text = value_at(each, at) or value_at(each, at[:-1])  # part of a URL
+            if not vault.is_ticket(text) and "body" not in at:
+                found.add((tuple(fold(str(key)) for key in at), str(text)))
+    return found
+
+
+def _settings(value: Any) -> Leaves:
+    return {(at, text) for at, text in _leaves(value) if not at or at[0] not in _DATA}
+
+
+def _leaves(value: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, str):
+        yield at, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, (*at, fold(str(key))))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _leaves(item, (*at, str(index)))
+
+
+def _runs_code(name: str) -> bool:
+    try:
+        return find_grader(name)[0] in (Python, Command)
+    except SettingError:
+        return bool(placeholders(name))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
