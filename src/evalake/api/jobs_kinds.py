@@ -1,0 +1,221 @@
+"""The kinds of job.
+
+A kind is one function marked `@kind`. Its keyword parameters are the job's options. It refuses
+bad input without making a call, and returns the work. It is called before the job starts, and
+again in the job's process at every attempt, so the work must carry on from what is stored.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from evalake.api import change_tests, promotions, runs
+from evalake.api.common import open_store
+from evalake.api.jobs_files import Job
+from evalake.api.results import RunResult
+from evalake.errors import InputError, Stopped, suggest
+from evalake.evaluations.editing_guard import refuse_references
+from evalake.evaluations.editing_paths import locate
+from evalake.evaluations.evaluation import Evaluation
+from evalake.evaluations.workspace import Workspace
+from evalake.gate.sides import Overrides, default_variant
+from evalake.parsing.settings import build
+from evalake.records import Baseline, new_id
+from evalake.records.change_tests import PRODUCTION, ChangeTest
+from evalake.runner.config import RunConfig
+from evalake.runner.progress import OnProgress
+
+Outcome = dict[str, Any]
+Work = Callable[[OnProgress], Outcome]
+K = TypeVar("K", bound=Callable[..., Work])
+
+KINDS: dict[str, tuple[Callable[..., Work], type[msgspec.Struct]]] = {}
+
+
+def kind(function: K) -> K:
+    parameters = list(inspect.signature(function).parameters.values())[2:]
+    fields = [
+        (
+            each.name,
+            each.annotation,
+            msgspec.NODEFAULT if each.default is each.empty else each.default,
+        )
+        for each in parameters
+    ]
+    KINDS[function.__name__] = function, msgspec.defstruct("Options", fields, kw_only=True)
+    return function
+
+
+def prepare_job(job: Job, workspace: Workspace) -> Work:
+    if job.kind not in KINDS:
+        raise InputError(f'There is no kind of job "{job.kind}". {suggest(job.kind, KINDS)}')
+    function, shape = KINDS[job.kind]
+    job.options = msgspec.to_builtins(job.options, enc_hook=str)
+    return function(job, workspace, **msgspec.structs.asdict(build(shape, job.options)))
+
+
+@kind
+def run(
+    job: Job,
+    workspace: Workspace,
+    *,
+    file: str,
+    variants: tuple[str, ...] = (),
+    trials: int | None = None,
+    tags: tuple[str, ...] = (),
+    case_ids: tuple[str, ...] = (),
+    limit: int | None = None,
+    environment: str | None = None,
+    allow_production: bool = False,
+    max_cost: float | None = None,
+    concurrency: int | None = None,
+) -> Work:
+    """Fresh trials, graded and stored."""
+    prepared = runs.prepare(
+        _load(job, workspace, file, environment),
+        RunConfig(variants=variants, trials=trials, tags=tags, case_ids=case_ids, limit=limit),
+        concurrency=concurrency,
+        max_cost=max_cost,
+        allow_production=allow_production,
+    )
+    job.run_id = job.run_id or new_id("run")
+    return lambda on_progress: _run_outcome(_finish_run(job, prepared, on_progress))
+
+
+@kind
+def baseline(
+    job: Job,
+    workspace: Workspace,
+    *,
+    file: str,
+    name: str = PRODUCTION,
+    variant: str | None = None,
+    environment: str | None = None,
+    allow_production: bool = False,
+    max_cost: float | None = None,
+) -> Work:
+    """Run every case on one variant, by default production, and save that as a baseline."""
+    name = promotions.check_baseline_name(name)
+    evaluation = _load(job, workspace, file, environment)
+    config = RunConfig(variants=(variant or default_variant(evaluation),))
+    prepared = runs.prepare(
+        evaluation, config, max_cost=max_cost, allow_production=allow_production
+    )
+    job.run_id = job.run_id or new_id("run")
+
+    def work(on_progress: OnProgress) -> Outcome:
+        result = _finish_run(job, prepared, on_progress)
+        if not any(each.passed + each.failed for each in result.variants):
+            cause = next(iter(result.problems(1)["reason"]), "nothing graded its answers")
+            raise InputError(f"No case could be scored, so no baseline was saved: {cause}")
+        earlier = prepared.store.entries(Baseline, name=name, evaluation=evaluation.name)
+        if any(
+            result.run_id in (each.run_id, prepared.store.run(each.run_id).parent_run_id)
+            for each in earlier
+        ):
+            return _run_outcome(result) | {"baseline": name, "warnings": []}
+        saved = promotions.save_baseline(
+            name,
+            result.run_id,
+            allow_production=allow_production,
+            max_cost=max_cost and max(max_cost - (result.run.cost_usd or 0), 0),
+            on_progress=on_progress,
+            workspace=workspace,
+        )
+        return _run_outcome(result) | {"baseline": name, "warnings": saved.warnings}
+
+    return work
+
+
+@kind
+def test(
+    job: Job,
+    workspace: Workspace,
+    *,
+    file: str,
+    candidate: str | None = None,
+    base: str | None = None,
+    stage: str | None = None,
+    case_ids: tuple[str, ...] = (),
+    system: str | None = None,
+    model: str | None = None,
+    params: dict[str, Any] | None = None,
+    tools: list[dict[str, Any]] | None = None,
+    code_sha: str | None = None,
+    note: str | None = None,
+    trials: int | None = None,
+    diagnose: bool = True,
+    environment: str | None = None,
+    allow_production: bool = False,
+    max_cost: float | None = None,
+    concurrency: int | None = None,
+) -> Work:
+    """A change test, of the suite, a stage or some cases."""
+    refuse_references({"model": model, "params": params, "code_sha": code_sha})
+    evaluation = _load(job, workspace, file, environment)
+    evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
+    job.test_id = job.test_id or new_id("test")
+    plan = change_tests.plan_change_test(
+        evaluation,
+        candidate=candidate,
+        base=base,
+        overrides=Overrides(
+            system=system, model=model, params=params, tools=tools, commit=code_sha, note=note
+        ),
+        stage=stage,
+        case_ids=case_ids,
+        trials=trials,
+        allow_production=allow_production,
+        resume=job.attempts > 1,
+        diagnose=diagnose,
+        test_id=job.test_id,
+    )
+
+    def work(on_progress: OnProgress) -> Outcome:
+        stored = open_store(workspace).entries(ChangeTest, test_id=job.test_id)
+        if stored and not stored[-1].stop_reason:
+            made = stored[-1]
+        else:
+            made = change_tests.start_change_test(
+                plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
+            )
+        job.run_id = made.run_id
+        if made.stop_reason:
+            raise Stopped(made.stop_reason)
+        return {"summary": made.summary, "verdict": made.verdict}
+
+    return work
+
+
+def _load(job: Job, workspace: Workspace, file: str, environment: str | None) -> Evaluation:
+    # By name once its file has moved.
+    moved = job.evaluation and job.path and not (workspace.root / job.path).is_file()
+    path = locate(workspace, str(job.evaluation) if moved else job.path or file)
+    evaluation = runs.load(path, environment=environment, workspace=workspace)
+    job.evaluation, job.path = evaluation.name, evaluation.source.name
+    job.environment = evaluation.environment.name
+    job.production_environment = evaluation.environment.production
+    return evaluation
+
+
+def _finish_run(job: Job, prepared: runs.PreparedRun, on_progress: OnProgress) -> RunResult:
+    store = prepared.store
+    for stored in store.runs(job.evaluation):
+        if stored.run_id == job.run_id and stored.status == "finished":
+            return RunResult(stored, store)
+    result = replace(prepared, run_id=job.run_id).start(on_progress)
+    if result.status != "finished":
+        raise Stopped(result.run.stop_reason)
+    return result
+
+
+def _run_outcome(result: RunResult) -> Outcome:
+    counts = [
+        f"{each.variant}: {each.passed} of {each.cases} passed"
+        + (f", {each.errored} errored" if each.errored else "")
+        for each in result.variants
+    ]
+    return {"summary": "; ".join(counts) + ".", "verdict": result.outcome}
