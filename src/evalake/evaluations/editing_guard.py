@@ -30,6 +30,9 @@ _VARIABLES = ("environments", "vars")
 # Top-level fields that are variables too.
 _OWN_FIELDS = ("input", "expected", "question", "contexts", "answer")
 _CALLERS = ("judge", "customer_model", "model", "dataset")
+# A grader's {{name}} is a case's field, except in the settings of its own model.
+_FILLED_BY_CASES = [(key,) for key in GRADER_KEYS]
+_SENT = {"model", "models", "judge", "judges", "baseurl", "apikey", "headers", "params"}
 _ADDRESS = re.compile(r"(url|apibase|endpoint|host|provider)$")
 _ROUTING = re.compile(r"url|base|endpoint|host|llmprovider|client|credential|fallback|modellist")
 
@@ -118,7 +121,7 @@ def _refuse_routing(at: KeyPath) -> None:
 
 
 def _is_reference(at: KeyPath, text: str) -> bool:
-    templated = "body" not in at and not {"endpoint", "headers", "apikey"}.isdisjoint(at)
+    templated = "body" not in at and (at[:1] not in _FILLED_BY_CASES or not _SENT.isdisjoint(at))
     return bool(REFERENCE.search(text) or (templated and placeholders(text)))
 
 
