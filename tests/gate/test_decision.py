@@ -138,3 +138,27 @@ def test_a_short_simulation_lets_noise_through_and_catches_a_broken_case(both_si
 
     assert unchanged["gate"] <= 0.05 < 0.97 <= broken["gate"]
     assert unchanged["any regression"] > 0.99
+
+
+def test_more_trials_of_the_candidate_are_no_slide_in_score_either():
+    """A case that passes nine times in ten usually passes its one stored trial."""
+    stored_once = [Pair(str(i), outcome(1, 1), outcome(9, 10)) for i in range(20)]
+
+    assert not Decision(SPEC, stored_once, both_sides=False).slide.significant
+
+
+@pytest.mark.parametrize(("stored", "slid"), [(1, False), (3, True)])
+def test_failures_say_more_where_production_passed_several_times(stored, slid):
+    some = pairs(10, 100, stored)
+    some += [Pair(f"fixed{i}", outcome(0, stored), outcome(1, 1)) for i in range(3)]
+
+    assert Decision(SPEC, some, both_sides=False).slide.significant == slid
+
+
+def test_among_many_suspects_one_that_seldom_passes_is_followed_for_longer():
+    some = pairs(50, 500) + [Pair(f"fixed{i}", outcome(0, 1), outcome(1, 1)) for i in range(50)]
+    decision, trials = Decision(SPEC, some, both_sides=False), iter(range(999))
+
+    verdict, _ = drive(decision, lambda _, case: case != "0" or next(trials) == 120)
+
+    assert verdict == "ready"

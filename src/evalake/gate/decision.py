@@ -23,11 +23,13 @@ CASE_ALPHA = 0.015
 """The chance of confirming any case that did not regress, over all suspects and all rounds."""
 DRIFT_ALPHA = 0.01
 MAX_TRIALS = 80
+TRIALS_PER_SUSPECT = 4
 MAX_ERRORS = 3
 CLEAR_BELOW = log(0.4)
 CLEAR_NEVER_PASSED_BELOW = log(0.1)
 SLIDE_ROUNDS = 16
 DRIFT_TRIALS = 12
+MAX_DRIFT_TRIALS = 40
 DRIFT_PROBES = 8
 
 
@@ -80,10 +82,12 @@ class Decision:
             elif not spec.confirm:
                 inquiry.reason = "confirmation is off"
         self._runnable = self._open()
-        # Fresh trials pooled over cases show that something regressed, which blocks only when
+        # Trials pooled over cases show that something regressed, which blocks only when
         # no regression is allowed.
-        can_follow = both_sides and spec.max_regressions == 0 and len(self._runnable) >= BROAD
-        self.slide = SlideTest(pairs, spec.threshold, can_follow=can_follow)
+        broad = spec.max_regressions == 0 and len(self._runnable) >= BROAD
+        self.slide = SlideTest(pairs, spec.threshold, broad=broad, both_sides=both_sides)
+        # The more suspects, the likelier it is that one of them seldom passes on either side.
+        self._max_trials = max(MAX_TRIALS, TRIALS_PER_SUSPECT * len(self._runnable))
         failing = [p.production for p in pairs if p.candidate.failed_trials and p.production]
         self._failing_on_both = sum(1 for outcome in failing if outcome.failed_trials)
         # Stored trials helped to pick the suspects, so when they are evidence the error is
@@ -202,7 +206,7 @@ class Decision:
             inquiry.close("confirmed", "fresh trials confirm it")
         elif self._clears(before, after):
             inquiry.close("noise", "fresh trials show no real difference")
-        elif sum(after) >= MAX_TRIALS:
+        elif sum(after) >= self._max_trials:
             inquiry.close("unconfirmed", f"{sum(after)} fresh trials left it in doubt")
 
     def _clears(self, before: Tally, after: Tally) -> bool:
@@ -224,10 +228,15 @@ class Decision:
             for each in self._watched
             if each.fresh["production"][0] == 0 and not each.broken_by_errors
         ]
-        stored = [each.stored for each in silent]
-        if not silent or drift_p_value(stored, DRIFT_TRIALS, self._failing_on_both) > DRIFT_ALPHA:
+        failures = min((each.fresh["production"][1] for each in silent), default=0)
+
+        def significant(after: int) -> bool:
+            stored = [each.stored for each in silent]
+            return drift_p_value(stored, after, self._failing_on_both) <= DRIFT_ALPHA
+
+        if not silent or not significant(MAX_DRIFT_TRIALS):
             silent = []
-        elif all(each.fresh["production"][1] >= DRIFT_TRIALS for each in silent):
+        elif failures >= DRIFT_TRIALS and significant(failures):
             for each in silent:
                 each.close("drift", "production passed it before and now fails it too")
             silent = []

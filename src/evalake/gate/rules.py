@@ -50,7 +50,8 @@ def slide_rule(slide: Slide) -> Rule:
         return _rule("slide", True, "no case was scored on both sides")
     over = f"over {count(slide.cases, 'case')}"
     if slide.in_pass_rate:
-        why = "borne out by fresh trials" if slide.followed else f"p = {slide.p_value:.2g}"
+        chance = f"one-sided p = {slide.drop_p_value:.2g}"
+        why = "borne out by fresh trials" if slide.followed else chance
         fell = f"the pass rate fell {-slide.delta * 100:.1f} points {over} ({why})"
         return _rule("slide", False, fell)
     if slide.in_score:

@@ -17,15 +17,22 @@ WORTH_FOLLOWING = 0.25
 # With fewer suspects than this, a slide is not broad and the per-case tests find it.
 BROAD = 10
 _BET = 0.3
+_HALF_A_PASS = 0.5  # the continuity correction
 _Z_POWER = 1.2816  # 90%
 _Z_ALPHA = 1.96
 
 
 class SlideTest:
-    """Tests the first trials, then follows a doubtful drop on the suspects' fresh trials."""
+    """Tests the first trials, then follows a doubtful drop on the suspects' fresh trials.
 
-    def __init__(self, pairs: Sequence[Pair], threshold: float, *, can_follow: bool) -> None:
-        rates, scores, variance = [], [], 0.0
+    When it is `broad`, showing that something regressed is enough, so trials may be pooled over
+    cases. Otherwise each case has one say, however many trials it has.
+    """
+
+    def __init__(
+        self, pairs: Sequence[Pair], threshold: float, *, broad: bool, both_sides: bool
+    ) -> None:
+        rates, scores, variance, extra_trials = [], [], 0.0, 0
         for pair in pairs:
             before, after = pair.production, pair.candidate
             if before is None or pair.errored or before.score is None or after.score is None:
@@ -36,22 +43,28 @@ class SlideTest:
             )
             rates.append(after.passed_trials / m - before.passed_trials / n)
             scores.append(after.score - before.score)
-            if m > n:
-                passes = before.passed_trials + after.passed_trials
-                variance += passes * (n + m - passes) / (n * m * (n + m - 1))
+            # Of the difference, were the case's trials dealt to the two sides at random.
+            passes = before.passed_trials + after.passed_trials
+            variance += passes * (n + m - passes) / (n * m * (n + m - 1))
+            extra_trials += m - n
         self._rate = paired_difference(rates)
         self._score = self._rate if scores == rates else paired_difference(scores)
         self._spread = sum(d * d for d in rates) / (len(rates) or 1) - (self._rate.delta or 0) ** 2
-        self._p_value = _p_of_drop(self._rate)
-        if variance:
+        self._p_value, score_p_value = _p_of_drop(self._rate), _p_of_drop(self._score)
+        if variance and extra_trials > 0:
             # With fewer trials, production's rare failures are mostly unseen, which flatters it.
-            self._p_value = max(self._p_value, erfc(-sum(rates) / sqrt(2 * variance)) / 2)
+            self._p_value = max(self._p_value, _p_of_total(sum(rates), variance))
+            score_p_value = max(score_p_value, _p_of_total(sum(scores), variance))
+        elif variance and extra_trials < 0 and broad:
+            # A failure says more where production passed several times than where it passed once.
+            self._p_value = _p_of_total(sum(rates) + _HALF_A_PASS, variance)
+        can_follow = broad and both_sides
         self._following = can_follow and AT_ONCE < self._p_value <= WORTH_FOLLOWING
         self._log_p = log(self._p_value) if self._following else 0.0
         self._stirred = True
         self.in_pass_rate = self._p_value <= (AT_ONCE if can_follow else PASS_RATE_ALPHA)
         self.in_score = (
-            round(self._score.delta or 0, 9) < -threshold and _p_of_drop(self._score) <= SCORE_ALPHA
+            round(self._score.delta or 0, 9) < -threshold and score_p_value <= SCORE_ALPHA
         )
 
     @property
@@ -81,6 +94,7 @@ class SlideTest:
             delta=self._rate.delta,
             interval=self._rate.interval,
             p_value=self._rate.p_value,
+            drop_p_value=self._p_value,
             score_delta=self._score.delta,
             score_p_value=self._score.p_value,
             in_pass_rate=self.in_pass_rate,
@@ -96,6 +110,10 @@ class SlideTest:
         """
         k = (_Z_ALPHA + _Z_POWER) ** 2 / (self._rate.cases or 1)
         return min(1.0, (k + sqrt(k * k + 4 * k * max(self._spread, 0))) / 2)
+
+
+def _p_of_total(total: float, variance: float) -> float:
+    return erfc(-total / sqrt(2 * variance)) / 2
 
 
 def _p_of_drop(difference: PairedDifference) -> float:

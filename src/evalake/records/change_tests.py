@@ -106,6 +106,8 @@ class Slide(Struct, kw_only=True):
     interval: tuple[float, float] | None = None
     p_value: float | None = None
     """Two-sided, as in every comparison."""
+    drop_p_value: float = 1.0
+    """One-sided, and allowing for unequal numbers of trials. The slide rule goes by this one."""
     score_delta: float | None = None
     score_p_value: float | None = None
     in_pass_rate: bool = False
