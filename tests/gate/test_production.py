@@ -198,3 +198,41 @@ def test_a_damaged_baseline_file_is_refused_and_leaves_nothing(shop):
             promotions.import_baseline("p.gz")
 
     assert not (shop.root / ".evalake").exists()
+
+
+@pytest.mark.parametrize("name", ["last", "a:b", "production"])
+def test_a_baseline_that_cannot_be_saved_is_refused_before_any_call(shop, name):
+    shop.write()
+    file = shop.root / "shop.yaml"
+    file.write_text(file.read_text().replace("production: v1", ""))
+
+    code, _ = shop.cli("run", "shop", "--save-baseline", name)
+
+    assert (code, shop.calls.total()) == (2, 0)
+
+
+def test_topping_up_spends_what_is_left_of_the_budget_and_can_be_carried_on(shop):
+    judge = {"model": "openai/judge", "base_url": shop.url, "price": {"input": 100, "output": 0}}
+    graders = [{"type": "llm-judge", "criteria": "Polite."}]
+    shop.write({"v1": shop.endpoint()}, judge=judge, graders=graders)
+    usage = {"prompt_tokens": 500, "completion_tokens": 1}  # five cents
+    verdict = openai_reply('{"score": 1, "reason": "Fine."}', usage=usage)
+    shop.script = lambda who, question, nth: verdict if who == "judge" else f"ok {nth}"
+    saving = ("run", "shop", "--save-baseline", "production", "--concurrency", "1")
+
+    code, said = shop.cli(*saving, "--max-cost", "0.9")
+
+    assert code == 3 and "--resume --save-baseline production" in " ".join(said.split())
+    assert 10 < sum(shop.asked("judge").values()) <= 18
+    assert shop.cli(*saving, "--resume")[0] == 0
+    assert set(shop.asked("chat").values()) == {3} and sum(shop.asked("judge").values()) == 30
+
+
+@pytest.mark.parametrize("again", [("run", "shop", "--resume"), ("regrade", "last")])
+def test_a_copy_of_an_answer_is_not_another_trial(shop, again):
+    shop.write({"v1": shop.endpoint()})
+    runs.run("shop")
+
+    shop.cli(*again, "--save-baseline", "production")
+
+    assert set(shop.asked("chat").values()) == {3}

@@ -17,6 +17,7 @@ from evalake.gate.production_line import with_production
 from evalake.gate.sides import default_variant, find_baseline
 from evalake.gate.top_up import is_replaced_in_place, top_up
 from evalake.models.session import Session
+from evalake.models.spec import Limits
 from evalake.records import Baseline, Run, Snapshot
 from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.reports.files import replacing
@@ -40,6 +41,7 @@ def save_baseline(
     stored_only: bool = False,
     allow_production: bool = False,
     max_cost: float | None = None,
+    concurrency: int | None = None,
     on_progress: OnProgress = None,
     workspace: WorkspaceLike = None,
 ) -> SavedBaseline:
@@ -73,15 +75,9 @@ def save_baseline(
     )
     if stored_only or any(map(is_replaced_in_place, snapshots)):
         evaluation = _evaluation_of(source, workspace)
+        limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
         _top_up(
-            saved,
-            evaluation,
-            source,
-            snapshots,
-            stored_only,
-            allow_production,
-            max_cost,
-            on_progress,
+            saved, evaluation, source, snapshots, stored_only, allow_production, limits, on_progress
         )
     store.append(saved.baseline)
     return saved
@@ -141,8 +137,9 @@ def promote(
             f"It got no more trials: {later} has since met other code at the same endpoint."
         )
     elif run is None or is_replaced_in_place(test.candidate):
+        limits = evaluation.limits_with(max_cost=max_cost)
         _top_up(
-            saved, evaluation, run, [test.candidate], False, allow_production, max_cost, on_progress
+            saved, evaluation, run, [test.candidate], False, allow_production, limits, on_progress
         )
     _rewrite(saved, evaluation, test)
     store.append(saved.baseline)
@@ -195,11 +192,11 @@ def _top_up(
     snapshots: Sequence[Snapshot],
     every_target: bool,
     allow_production: bool,
-    max_cost: float | None,
+    limits: Limits,
     on_progress: OnProgress,
 ) -> None:
     async def work() -> tuple[Run, list[str]]:
-        async with Session(evaluation.limits_with(max_cost=max_cost)) as session:
+        async with Session(limits) as session:
             return await top_up(
                 evaluation,
                 run,

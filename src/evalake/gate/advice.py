@@ -53,11 +53,11 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
     if any("write tool" in each.reason for each in test.regressions):
         yield "A case that ran a write tool outside a sandbox was not repeated."
     if test.stop_reason:
-        yield f"{test.stop_reason} Open suspects block. {_again(test.candidate.target)}"
-    if test.rerun == "candidate" and any(
-        each.stored.passed + each.stored.failed < STORED_TRIALS
-        for each in (*test.regressions, *test.noise)
-    ):
+        yield f"{stop(test.stop_reason)} Open suspects block. {_again(test.candidate.target)}"
+    can_store = test.production is not None and test.production.target != "recorded"
+    stored = (each.stored for each in (*test.regressions, *test.noise))
+    few = any(each.passed + each.failed < STORED_TRIALS for each in stored)
+    if test.rerun == "candidate" and can_store and few:
         yield (
             f"Production has fewer than {STORED_TRIALS} stored trials of some cases, which makes"
             " noise slow to tell from a break. While it is deployed, store more:"
@@ -95,7 +95,11 @@ def empty_stage(stage: str | None) -> str:
 
 
 def stopped(reason: str | None, sides: Sides) -> str:
-    return f"{reason} {_again(sides.candidate.snapshot.target)}"
+    return f"{stop(reason)} {_again(sides.candidate.snapshot.target)}"
+
+
+def stop(reason: str | None) -> str:
+    return f"Stopped: {str(reason).rstrip('.')}."
 
 
 def resumed(run: Run) -> str:
@@ -104,7 +108,10 @@ def resumed(run: Run) -> str:
 
 def _again(target: str) -> str:
     option = " with --resume" if target == "endpoint" else ""
-    return f"Run the same test again{option} to carry on; no answer is bought twice."
+    return (
+        f"Once that limit is raised or has lifted, run the same test again{option};"
+        " no answer is bought twice."
+    )
 
 
 def _saving(evaluation: Evaluation, name: str | None = None) -> str:

@@ -101,11 +101,11 @@ async def top_up(
         trial_counts=trial_counts,
         retry_errored=True,
     )
+    lineage = _lineage(run, store) if run else ()
     unfinished = (
         each.run_id
         for each in store.runs(evaluation.name)
-        if run
-        and (each.kind, each.status, each.parent_run_id) == ("baseline", "interrupted", run.run_id)
+        if (each.kind, each.status) == ("baseline", "interrupted") and each.parent_run_id in lineage
     )
     topped = await execute(
         plan,
@@ -116,7 +116,9 @@ async def top_up(
         answerer=careful_answerer(evaluation),
     )
     if topped.status != "finished":
-        raise Stopped(f"{topped.stop_reason} The baseline needs more trials, and was not saved.")
+        raise Stopped(
+            f"{advice.stop(topped.stop_reason)} The baseline needs more trials, and was not saved."
+        )
     if errored := sum(each.errored for each in topped.variants):
         warnings.append(f"{count(errored, 'case')} errored in the baseline.")
     return topped, warnings
@@ -125,8 +127,10 @@ async def top_up(
 def _poolable(variant: Variant, run: Run, evaluation: Evaluation, store: Store) -> list[Column]:
     """Earlier plain runs of the snapshot that met the same code, as far as can be told.
 
-    Another commit, a change test or a saved baseline in between suggests other code.
+    Another commit, a change test or a saved baseline in between suggests other code. A run that
+    was resumed or graded again holds copies of another's answers, which must count once.
     """
+    lineage = _lineage(run, store)
     since = datetime.min.replace(tzinfo=run.started_at.tzinfo)
     for kind in (Baseline, ChangeTest):
         entries = store.scan_entries(kind).filter(evaluation=pl.lit(evaluation.name))
@@ -136,7 +140,17 @@ def _poolable(variant: Variant, run: Run, evaluation: Evaluation, store: Store) 
         for column in columns_of(variant, evaluation, store)
         if column.run.kind == "run" and column.run.commit == run.commit
         if since < column.run.started_at < run.started_at
+        if column.run.parent_run_id is None and column.run.run_id not in lineage
     ]
+
+
+def _lineage(run: Run, store: Store) -> list[str]:
+    """The run, and those whose answers it took over."""
+    parents = {each.run_id: each.parent_run_id for each in store.runs(run.evaluation)}
+    found = [run.run_id]
+    while parent := parents.get(found[-1]):
+        found.append(parent)
+    return found
 
 
 def _wrote(

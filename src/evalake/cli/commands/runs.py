@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -21,9 +22,10 @@ from evalake.cli.options import (
     Trials,
 )
 from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say
-from evalake.errors import EvalakeError, InputError, suggest
+from evalake.errors import EvalakeError, InputError, Stopped, suggest
 
 if TYPE_CHECKING:
+    from evalake.api.promotions import SavedBaseline
     from evalake.api.results import RunResult
     from evalake.api.runs import PreparedRun
     from evalake.storage.names import Selection
@@ -72,8 +74,13 @@ class Afterwards:
     report_dir: Path
     as_json: bool
     allow_production: bool = False
+    concurrency: int | None = None
 
     def __post_init__(self) -> None:
+        if self.save_baseline is not None:
+            from evalake.api.promotions import check_baseline_name
+
+            check_baseline_name(self.save_baseline)
         for name in self.formats:
             if name not in REPORT_SUFFIXES:
                 raise InputError(
@@ -89,18 +96,27 @@ class Afterwards:
         run = prepared.plan.new_run()
         if self.save_baseline and not run.full_suite:
             raise InputError("A baseline needs the full suite: drop --limit, --tag and --case.")
+        if (self.save_baseline or "").casefold() == "production" and len(run.variants) > 1:
+            from evalake.gate.sides import default_variant
+
+            run.summary(default_variant(prepared.plan.evaluation))
         if not isinstance(self.baseline, str):
             return self
         return replace(self, baseline=prepared.store.resolve(self.baseline, near=run))
 
-    def finish(self, result: "RunResult") -> tuple[dict[str, Any], int]:
-        """Show and export the run. Returns its JSON and its exit code."""
+    def finish(self, result: "RunResult", max_cost: float | None) -> tuple[dict[str, Any], int]:
+        """Show and export the run. Returns its JSON and its exit code.
+
+        `max_cost` covers the run and the topping up of its baseline together.
+        """
         from evalake.cli.views import show_run
 
         document, code = result.to_json(), EXIT_CODES[result.outcome]
         if not self.as_json:
             show_run(result)
         if result.status != "finished":
+            if self.save_baseline:
+                say("No baseline was saved: give --save-baseline again when you finish.", err=True)
             return document, code
         for suffix in dict.fromkeys(filter(None, map(REPORT_SUFFIXES.get, self.formats))):
             from evalake.api.exports import export_run
@@ -119,17 +135,34 @@ class Afterwards:
                 say()
                 show_comparison(comparison)
         if self.save_baseline:
-            from evalake.api.promotions import save_baseline
-
-            with redirect_stdout(sys.stderr):
-                saved = save_baseline(
-                    self.save_baseline, result.run_id, allow_production=self.allow_production
-                )
-            topped = f" Topping it up took {saved.calls:,} more calls." if saved.calls else ""
-            say(f'Saved as the baseline "{self.save_baseline}".{topped}', err=self.as_json)
-            for warning in saved.warnings:
-                say(f"Warning: {warning}", "yellow", err=True)
+            left = None if max_cost is None else max(max_cost - (result.run.cost_usd or 0.0), 0.0)
+            saved = self._save(self.save_baseline, result, left)
+            document["top_up"] = {"calls": saved.calls, "cost_usd": saved.cost_usd}
         return document, code
+
+    def _save(self, name: str, result: "RunResult", max_cost: float | None) -> "SavedBaseline":
+        from evalake.api.promotions import save_baseline
+        from evalake.cli.progress import showing_progress
+        from evalake.cli.views import resume_command
+
+        try:
+            with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+                saved = save_baseline(
+                    name,
+                    result.run_id,
+                    allow_production=self.allow_production,
+                    max_cost=max_cost,
+                    concurrency=self.concurrency,
+                    on_progress=on_progress,
+                )
+        except Stopped as stop:
+            command = f"{resume_command(result.run)} --save-baseline {quote(name)}"
+            raise Stopped(f"{stop} Finish it with: {command}") from None
+        topped = f" Topping it up took {saved.calls:,} more calls." if saved.calls else ""
+        say(f'Saved as the baseline "{name}".{topped}', err=self.as_json)
+        for warning in saved.warnings:
+            say(f"Warning: {warning}", "yellow", err=True)
+        return saved
 
 
 @app.command(
@@ -185,6 +218,7 @@ def run(
         report_dir,
         as_json,
         allow_production,
+        concurrency,
     )
     config = RunConfig(
         variants=tuple(variant or ()),
@@ -221,8 +255,9 @@ def run(
         if max_cost is not None:
             each = each.capped(max(max_cost - spent, 0.0))
         result = _start(each)
-        spent += result.run.cost_usd or 0.0
-        finished.append(then.finish(result))
+        document, code = then.finish(result, each.limits.max_cost)
+        spent += (result.run.cost_usd or 0.0) + (document.get("top_up", {}).get("cost_usd") or 0.0)
+        finished.append((document, code))
     _exit(finished, as_json)
 
 
@@ -243,12 +278,14 @@ def regrade(
     from evalake.api import runs
     from evalake.cli.progress import showing_progress
 
-    afterwards = Afterwards(None, save_baseline, report or (), report_dir, as_json)
+    afterwards = Afterwards(
+        None, save_baseline, report or (), report_dir, as_json, concurrency=concurrency
+    )
     with showing_progress() as on_progress, redirect_stdout(sys.stderr):
         result = runs.regrade(
             run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress
         )
-    _exit([afterwards.finish(result)], as_json)
+    _exit([afterwards.finish(result, max_cost)], as_json)
 
 
 def _start(prepared: "PreparedRun") -> "RunResult":
