@@ -452,3 +452,36 @@ def test_an_interrupted_confirmation_is_carried_on_without_paying_twice(shop):
 
     assert statuses(test) == {"c3": "confirmed"}
     assert shop.calls.total() == test.calls == 20 + 8
+
+
+def test_a_run_after_a_blocked_test_of_the_same_url_does_not_stand_for_production(shop):
+    shop.write({"v1": shop.endpoint(version="v1"), "v2": shop.endpoint(version="v2")})
+    runs.run("shop", variants=["v1"], trials=3)
+    shop.breaks("chat", "q3")
+    assert shop.test(candidate="v2").verdict == "blocked"
+
+    runs.run("shop", variants=["v1"])
+
+    assert statuses(shop.test(candidate="v2")) == {"c3": "confirmed"}
+
+
+@pytest.mark.parametrize("broken", [2, 8])
+def test_a_snapshot_that_fails_several_cases_against_itself_has_drifted(shop, broken):
+    shop.write()
+    shop.store_production()
+    shop.breaks("old", *(f"q{i}" for i in range(broken)))
+
+    test = shop.test()
+
+    assert (test.verdict, test.drift) == ("blocked", [f"c{i}" for i in range(broken)])
+
+
+def test_cases_that_always_failed_do_not_hide_drift(shop):
+    shop.write(cases=20)
+    for side in ("old", "new"):
+        shop.breaks(side, *(f"q{i}" for i in range(10, 20)))
+    shop.store_production(trials=3)
+    for side in ("old", "new"):
+        shop.breaks(side, "q3")
+
+    assert statuses(shop.test(candidate="v2")) == {"c3": "drift"}

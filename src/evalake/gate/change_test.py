@@ -225,7 +225,7 @@ def _conclude(
     test.regressions.sort(key=lambda each: not each.confirmed)
     unchanged = sides.stored_only and sides.same_snapshot
     unchanged &= sides.candidate.snapshot.target != "endpoint"  # which can be other code
-    test.drift = [s.case_id for s in suspects if s.status == "drift" or (unchanged and s.confirmed)]
+    test.drift = decision.drifted(unchanged)
     test.by_tag = by_tag(changes)
     changes += _deleted(first)
     test.counts = count_kinds(changes)

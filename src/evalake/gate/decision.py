@@ -175,6 +175,23 @@ class Decision:
             for case_id, each in self._inquiries.items()
         ]
 
+    def drifted(self, unchanged: bool) -> list[str]:
+        """The cases on which production's fresh trials contradict its stored ones.
+
+        When the candidate is production `unchanged`, its trials are production's too.
+        """
+        return [
+            case_id
+            for case_id, each in self._inquiries.items()
+            if each.status == "drift"
+            or (unchanged and each.status == "confirmed")
+            or (
+                unchanged
+                and each.status == "unconfirmed"
+                and (self.slide.significant or sum(each.fresh["candidate"]) >= self._max_trials)
+            )
+        ]
+
     def _open(self) -> list[_Inquiry]:
         return [each for each in self._inquiries.values() if each.reason is None]
 

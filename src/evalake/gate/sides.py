@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
@@ -14,8 +15,8 @@ from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.diff import diff_variants
 from evalake.gate.git_base import variant_at
 from evalake.gate.reuse import Column, columns_of
-from evalake.records import Baseline, Snapshot, Trial
-from evalake.records.change_tests import PRODUCTION
+from evalake.records import Baseline, Run, Snapshot, Trial
+from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.storage.store import Store
 from evalake.targets.base import SOURCE_HASH
 from evalake.targets.variant import Variant, build_variant, restore_variant
@@ -141,15 +142,24 @@ def production_columns(sides: Sides, evaluation: Evaluation, store: Store) -> li
         return [pinned, *others] if sides.production_runs else [pinned]
     if sides.production_runs:
         return others
-    # A run in which the candidate answered from the same place met the candidate's code.
-    return [
-        column
-        for column in others
-        if column.run.kind not in TEST_KINDS
-        if not sides.same_deployment
-        or sides.same_snapshot
-        or all(each.variant_hash != sides.candidate.hash for each in column.run.variants)
-    ]
+    plain = [column for column in others if column.run.kind not in TEST_KINDS]
+    if not sides.same_deployment:
+        return plain
+    tests = store.scan_entries(ChangeTest).filter(
+        pl.col("environment").eq_missing(pl.lit(evaluation.environment.name)),
+        pl.col("verdict").is_in(["ready", "blocked"]),
+        "full_suite",
+        evaluation=pl.lit(evaluation.name),
+    )
+    verdicts = tests.sort("created_at").select("created_at", "verdict").collect().rows()
+
+    def met_the_candidate(run: Run) -> bool:
+        """It began with a blocked candidate deployed, or the candidate answered in it."""
+        before = [verdict for at, verdict in verdicts if at < run.started_at]
+        answered = any(each.variant_hash == sides.candidate.hash for each in run.variants)
+        return before[-1:] == ["blocked"] or (answered and not sides.same_snapshot)
+
+    return [column for column in plain if not met_the_candidate(column.run)]
 
 
 def default_variant(evaluation: Evaluation, stored: str | None = None) -> str:
