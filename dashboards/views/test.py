@@ -5,7 +5,8 @@ import streamlit as st
 from evalake.api.change_tests import export_change_test, get_change_test, list_change_tests
 from evalake.api.promotions import list_promotions, promote
 from evalake.dashboards import context, links, runs, widgets
-from evalake.records.change_tests import ChangeTest
+from evalake.records.behaviour import MovedCase
+from evalake.records.change_tests import CaseChange, ChangeTest, Suspect
 from evalake.reports import change_test as report
 
 _FORMATS = {
@@ -56,7 +57,7 @@ def page() -> None:
     for warning in st.session_state.pop("promoted", ()):
         widgets.notice(warning, "warn")
     widgets.draw("test", "verdict", test, report.headline(test), promotions)
-    sections = report.sections(test, cards=20, rows=100)
+    sections = report.sections(test, cards=20, rows=100, every_line=True)
     return widgets.draw("test", "report", test, sections, _case_ids(test))
 
 
@@ -93,6 +94,12 @@ def _promote(test: ChangeTest, in_production: bool) -> None:
 
 def _case_ids(test: ChangeTest) -> dict[str, str]:
     """The id of each case that the report names, by the name that it has there."""
-    cases = (*test.regressions, *test.noise, *(c for c in test.changes if c.kind != "deleted"))
+    lines = (*test.behaviour.lines, *test.behaviour.actions) if test.behaviour else ()
+    cases: list[Suspect | CaseChange | MovedCase] = [
+        *test.regressions,
+        *test.noise,
+        *(case for case in test.changes if case.kind != "deleted"),
+        *(case for line in lines for case in line.moved),
+    ]
     titled = {f"{case.case_id}: {case.title}": case.case_id for case in cases}
     return titled | {case.case_id: case.case_id for case in cases}

@@ -13,10 +13,10 @@ from evalake.api.reviews import current_reviews
 from evalake.comparison.changes import SCORED, compare_results, results_frame
 from evalake.records import PASSING, TREND_KINDS, Run
 from evalake.records.change_tests import ChangeTest
+from evalake.records.nights import ANCHOR, NIGHTLY, Night
 from evalake.storage.files import collect
 from evalake.storage.store import Store
 
-NIGHTLY = "nightly"
 RECENT_RUNS = 20
 
 _label = pl.col("label")
@@ -37,7 +37,9 @@ class Standing(Struct, kw_only=True):
     """Its newest run of the full suite; or, when it has none, of part of it."""
     test: ChangeTest | None
     """Its newest change test of the full suite."""
-    night: ChangeTest | None
+    night: Night | None
+    night_test: ChangeTest | None
+    """Of that night's tests, the one that found the most regressions."""
 
 
 class Movers(Struct):
@@ -71,22 +73,28 @@ def latest_runs(*, workspace: WorkspaceLike = None) -> list[Run]:
 
 def standings(*, workspace: WorkspaceLike = None) -> list[Standing]:
     """One per evaluation and environment that has run."""
-    tests = list_change_tests(workspace=workspace).filter(
-        pl.col("stage").is_null(), pl.col("verdict") != "partial"
+    nights = {(n.evaluation, n.environment): n for n in open_store(workspace).entries(Night)}
+    by_day = list_change_tests(workspace=workspace).filter(
+        pl.col("stage").is_null(),
+        pl.col("verdict") != "partial",
+        ~pl.col("baseline").fill_null("").is_in([NIGHTLY, ANCHOR]),
     )
+    tests = {(row["evaluation"], row["environment"]): row for row in by_day.reverse().to_dicts()}
 
-    def newest(run: Run, at_night: bool) -> ChangeTest | None:
-        found = tests.filter(
-            pl.col("evaluation") == pl.lit(run.evaluation),
-            pl.col("environment").eq_missing(pl.lit(run.environment)),
-            pl.col("baseline").eq_missing(pl.lit(NIGHTLY)) == at_night,
-        )["test_id"]
-        return get_change_test(found[0], workspace=workspace) if len(found) else None
+    def standing(run: Run) -> Standing:
+        key = run.evaluation, run.environment
+        night, test = nights.get(key), tests.get(key)
+        gates = (
+            [get_change_test(id_, workspace=workspace) for id_ in night.test_ids] if night else []
+        )
+        return Standing(
+            run=run,
+            test=get_change_test(test["test_id"], workspace=workspace) if test else None,
+            night=night,
+            night_test=max(gates, key=lambda gate: len(gate.regressions), default=None),
+        )
 
-    return [
-        Standing(run=run, test=newest(run, at_night=False), night=newest(run, at_night=True))
-        for run in latest_runs(workspace=workspace)
-    ]
+    return list(map(standing, latest_runs(workspace=workspace)))
 
 
 def movers(runs: Sequence[Run], *, workspace: WorkspaceLike = None) -> Movers:
