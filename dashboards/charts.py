@@ -120,7 +120,11 @@ class Trends:
         return alt.Shape("variant:N", scale=alt.Scale(domain=self.variants), legend=legend)
 
     def _show(self, chart: Any, key: str, height: int) -> None:
-        chart = chart.properties(height=height, background="transparent", padding=4)
+        chart = chart.properties(
+            height=height,
+            background="transparent",
+            padding={"left": 4, "top": 6, "right": 6, "bottom": 0},
+        )
         event = st.altair_chart(chart, on_select="rerun", key=f"chart-{key}")
         for point in event["selection"].get(_PICKED) or ():
             links.go("run", run=point["run_id"])
