@@ -46,14 +46,16 @@ def _trends(history: list[Run]) -> None:
             label_visibility="collapsed",
             width=160,
         )
-    shown = history[: int(span or 0)]
-    trend = _trend(shown, by_grader=False)
+    shown = tuple(run.run_id for run in history[: int(span or 0)])
+    trend = _trend(latest.evaluation, shown, by_grader=False)
     charts = Trends(trend)
     left, right = st.columns([2, 1])
     with left, st.container(border=True, key="card-rate"):
         charts.pass_rate(trend, _marks(trend, latest))
     with right:
-        recent = [run for run in history if run.kind != "regrade"][: insights.RECENT_RUNS] or shown
+        recent = [run for run in history if run.kind != "regrade"][: insights.RECENT_RUNS] or [
+            latest
+        ]
         widgets.draw("overview", "movers", _movers(tuple(r.run_id for r in recent)), len(recent))
 
     duration, cost, latency = st.columns(3)
@@ -70,14 +72,15 @@ def _trends(history: list[Run]) -> None:
                 charts.measure(trend, column, number_format)
             else:
                 widgets.draw("overview", "unknown", f"These runs have no known {title.lower()}.")
-    _graders(charts, _trend(shown, by_grader=True))
+    _graders(charts, _trend(latest.evaluation, shown, by_grader=True))
 
 
-def _trend(shown: list[Run], by_grader: bool) -> pl.DataFrame:
-    trend = score_trend(shown[0].evaluation, by_grader=by_grader, workspace=context.workspace())
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _trend(evaluation: str, shown: tuple[str, ...], by_grader: bool) -> pl.DataFrame:
+    trend = score_trend(evaluation, by_grader=by_grader, workspace=context.workspace())
     # A change test carries a copy of production, whose own runs are in the trend already.
     is_copy = (pl.col("kind") == "test") & (pl.col("variant") == PRODUCTION)
-    return trend.filter(pl.col("run_id").is_in([run.run_id for run in shown]), ~is_copy)
+    return trend.filter(pl.col("run_id").is_in(shown), ~is_copy)
 
 
 def _marks(trend: pl.DataFrame, like: Run) -> list[tuple[str, str]]:

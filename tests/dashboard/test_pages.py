@@ -4,6 +4,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from evalake.api.reviews import list_reviews
 from tests.support.stored import answer, store_run
 
 
@@ -83,6 +84,7 @@ def test_a_run_is_reviewed_to_the_end(project, dashboard, page):
 
     page.goto(f"{dashboard(project.root)}/run?filter=to_review")
     expect(page.locator(".result")).to_contain_text("Go away.")
+    page.wait_for_function("window.evalakeShell")
     page.keyboard.press("j")
     expect(page.locator(".result")).to_contain_text("last")
     page.keyboard.press("ArrowUp")
@@ -99,8 +101,8 @@ def test_a_run_is_reviewed_to_the_end(project, dashboard, page):
 
     link(page, "Graders and calibration").click()
     expect(page.get_by_role("row", name="all graders")).to_contain_text("3/3")
-    reviews = project("reviews", "run-1", "--json").json["reviews"]
-    assert [(each["case_id"], each["rating"], each["note"]) for each in reviews] == [
+    reviews = list_reviews("run-1").reviews
+    assert [(each.case_id, each.rating, each.note) for each in reviews] == [
         ("first", "good", None),
         ("weak", "bad", "just rude"),
         ("last", "good", None),
