@@ -485,3 +485,28 @@ def test_cases_that_always_failed_do_not_hide_drift(shop):
         shop.breaks(side, "q3")
 
     assert statuses(shop.test(candidate="v2")) == {"c3": "drift"}
+
+
+def test_one_service_or_function_is_shared_however_it_is_spelled(shop):
+    (shop.root / "bot.py").write_text("def reply(message):\n    return 'no'\n")
+    by_name = {"endpoint": shop.endpoint()["endpoint"].replace("127.0.0.1", "localhost")}
+
+    for v1, v2 in [
+        (shop.endpoint(), by_name),
+        ({"python": "bot.py:reply"}, {"python": "bot:reply"}),
+    ]:
+        shop.write({"v1": v1, "v2": v2})
+
+        assert shop.test(candidate="v2").verdict == "undecided"
+
+
+def test_errors_in_a_fixed_baseline_say_how_to_replace_it(shop):
+    shop.write({"v1": shop.endpoint()})
+    shop.breaks("chat", "q1", reply=error_reply(500))
+    shop.store_production()
+    shop.script = lambda *_: "ok"
+
+    test = shop.test()
+
+    assert test.verdict == "undecided"
+    assert any("--save-baseline production" in warning for warning in test.warnings)

@@ -63,6 +63,14 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
             " noise slow to tell from a break. While it is deployed, store more:"
             f" {_saving(evaluation, test.baseline)} --trials {STORED_TRIALS}"
         )
+    if test.rerun == "candidate" and (
+        errored := sum(each.production_label == "errored" for each in test.changes)
+    ):
+        yield (
+            f"Production's stored trials of {count(errored, 'case')} errored, and it cannot be run"
+            f" again here. While it is deployed, store it again:"
+            f" {_saving(evaluation, test.baseline)}"
+        )
     if new := test.counts["new"]:
         yield (
             f"Production has no answer to {count(new, 'new or re-worded case')}, so only the"
@@ -83,7 +91,8 @@ def no_stored_trials(evaluation: Evaluation, sides: Sides) -> str:
     if sides.same_deployment:
         return (
             f"Production and the candidate share {sides.candidate.deployment}, so running"
-            f" production would only test the candidate, and none of its trials is stored. {then}"
+            f" production would only test the candidate, and it has no stored trial of these"
+            f" cases. {then}"
             " (or, if the service really switches on the version, model and prompt sent, declare"
             " `serves_versions: true`)."
         )

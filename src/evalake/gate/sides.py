@@ -65,7 +65,7 @@ class Sides:
     def same_deployment(self) -> bool:
         """Asking for production would reach the candidate's code."""
         before, after = self.production, self.candidate
-        if before is None or after.deployment is None or before.deployment != after.deployment:
+        if before is None or after.deployment is None or _place(before) != _place(after):
             return False
         if not (before.spec.serves_versions or after.spec.serves_versions):
             return True
@@ -107,11 +107,12 @@ def choose_sides(
         if base:
             warnings.append(f"Production is stored, so --base {base} was not used.")
     elif base:
-        production, source = variant_at(evaluation, base, None, name), f"the file at {base}"
+        production, source = variant_at(evaluation, base, None, name), f"read from {base}"
     elif evaluation.spec.production not in (None, name):
-        production, source = evaluation.variant(evaluation.spec.production or ""), "the file"
+        production = evaluation.variant(evaluation.spec.production or "")
+        source = "the variant that the file names"
     elif changed:
-        production, source = written, "the file, without the overrides"
+        production, source = written, "the candidate without its overrides"
     sides = Sides(
         candidate=tested,
         candidate_name=name,
@@ -256,6 +257,14 @@ def _overridden(
         return build_variant(name, replace(variant.spec, **given), evaluation.context), changed
     except SettingError as error:
         raise InputError(f"Cannot override {error}") from None
+
+
+def _place(variant: Variant) -> str:
+    """Its deployment, the same for the usual ways to spell one service or function."""
+    place = variant.deployment or ""
+    if variant.snapshot.target == "python":
+        return place.replace(".py:", ":").replace("/", ".")
+    return place.replace("//localhost", "//127.0.0.1", 1)
 
 
 def _renamed(variant: Variant, name: str) -> Variant:

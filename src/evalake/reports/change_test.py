@@ -146,7 +146,9 @@ def _results(test: ChangeTest) -> Iterator[str | Table]:
     if (slide := test.slide) and slide.interval:
         low, high = map(text.points, slide.interval)
         size = (
-            f"under {slide.could_miss * 100:.0f} points" if slide.could_miss < 1 else "of any size"
+            f"under {slide.could_miss * 100:.0f} points"
+            if slide.could_miss < 0.995
+            else "of any size"
         )
         yield (
             f"Paired difference in pass rate: {text.points(slide.delta)} points over"
