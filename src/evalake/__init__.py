@@ -22,8 +22,15 @@ if TYPE_CHECKING:
     )
     from evalake.api.comparisons import compare as compare, matrix as matrix
     from evalake.api.datasets import add_case as add_case, read_dataset as read_dataset
+    from evalake.api.diagnoses import (
+        diagnose as diagnose,
+        get_diagnoses as get_diagnoses,
+        get_diagnosis as get_diagnosis,
+        list_diagnoses as list_diagnoses,
+    )
     from evalake.api.drafts import draft_cases as draft_cases
     from evalake.api.exports import export_matrix as export_matrix, export_run as export_run
+    from evalake.api.fixes import apply_fix as apply_fix
     from evalake.api.graders import list_graders as list_graders
     from evalake.api.history import (
         list_baselines as list_baselines,

@@ -8,6 +8,8 @@ import polars as pl
 
 from evalake.api.common import WorkspaceLike, open_store, run_sync
 from evalake.api.runs import load
+from evalake.diagnosis.regressions import diagnose_regressions
+from evalake.diagnosis.stored import with_diagnoses
 from evalake.errors import InputError, NotFoundError, NothingSelected, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace
@@ -128,13 +130,16 @@ def start_change_test(
     concurrency: int | None = None,
     on_progress: OnProgress = None,
 ) -> ChangeTest:
-    """Run a planned test to its verdict, and store it."""
+    """Run a planned test to its verdict and store it, then diagnose its regressions."""
     limits = plan.evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
     store = open_store(plan.evaluation.workspace)
 
     async def work() -> ChangeTest:
         async with Session(limits) as session:
-            return await run_change_test(plan, store, session, on_progress)
+            test = await run_change_test(plan, store, session, on_progress)
+            if plan.diagnose and test.regressions:
+                await diagnose_regressions(plan, test, store, session, on_progress)
+            return with_diagnoses(test, store)
 
     return run_sync(work())
 
@@ -212,10 +217,10 @@ def get_change_test(test_id: str = "last", *, workspace: WorkspaceLike = None) -
     """The stored test with this id; or the newest, of all (`last`) or of an evaluation."""
     store = open_store(workspace)
     if found := store.entries(ChangeTest, test_id=test_id):
-        return found[-1]
+        return with_diagnoses(found[-1], store)
     listed = list_change_tests(None if test_id == "last" else test_id, limit=1, workspace=workspace)
     if listed.height:
-        return store.entries(ChangeTest, test_id=listed["test_id"][0])[-1]
+        return get_change_test(listed["test_id"][0], workspace=workspace)
     known = list_change_tests(workspace=workspace)["test_id"]
     hint = suggest(test_id, known) if len(known) else "Start one with: evalake test FILE"
     raise NotFoundError(f'No change test "{test_id}". {hint}')

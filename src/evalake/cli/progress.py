@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evalake.runner.progress import OnProgress, Progress
 
 LOG_EVERY_S = 10.0
-_DOING = {"trials": "Answering", "grades": "Grading"}
+_DOING = {"trials": "Answering", "grades": "Grading", "diagnosis": "Diagnosing"}
 
 
 @contextmanager
@@ -21,8 +21,7 @@ def showing_progress() -> Iterator["OnProgress"]:
     if not sys.stderr.isatty():
         yield _Log()
         return
-    from rich.progress import BarColumn, TextColumn
-    from rich.progress import Progress as Bar
+    from rich.progress import BarColumn, Progress as Bar, TextColumn
 
     columns = TextColumn("{task.description}"), BarColumn(24), TextColumn("{task.fields[figures]}")
     with Bar(*columns, console=console(err=True), transient=True, redirect_stdout=False) as bar:

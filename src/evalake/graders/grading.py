@@ -142,6 +142,10 @@ class Grading:
         costs = [cost for _, cost in estimates if cost is not None]
         return sum(n for n, _ in estimates), sum(costs) if len(costs) == len(estimates) else None
 
+    def graders_of(self, case: Case) -> Sequence[Bound]:
+        """The evaluation's, then those of the case's `checks` in order, then its others."""
+        return self._bind(case)
+
     def _attach_model(self, grader: Grader) -> Grader:
         if not hasattr(grader, "with_model"):
             return grader

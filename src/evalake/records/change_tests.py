@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from evalake.records.behaviour import Behaviour
+from evalake.records.diagnoses import Diagnosis
 from evalake.records.entries import Entry
 from evalake.records.grades import Label
 from evalake.records.runs import Snapshot, VariantSummary
@@ -78,7 +79,7 @@ class Suspect(Struct, kw_only=True):
     candidate_output: str | None = None
     failed_grades: list[FailedGrade] = []
     diagnosis: dict[str, Any] | None = None
-    """At least `cause`, `evidence` and `fix`, once it has been diagnosed."""
+    """The fields of a `Diagnosis`, once there is one."""
 
 
 class CaseChange(Struct, kw_only=True, gc=False):
@@ -229,7 +230,15 @@ class ChangeTest(Entry, kw_only=True):
     behaviour: Behaviour | None = None
     reuse: Reuse | None = None
     calls: int = 0
-    """Calls that this test paid for, those of confirmation included."""
+    """Calls that this test paid for, those of confirmation and diagnosis included."""
     confirmation_trials: int = 0
     cost_usd: float | None = None
     warnings: list[str] = []
+
+    # Diagnoses have a table of their own. These are filled from it when a test is read.
+    other_diagnoses: list[Diagnosis] = []
+    """Those of failing cases that are no regressions."""
+    true_pass_rate: float | None = None
+    """The candidate's, without the `setup_failures`: cases that the test or the run made fail."""
+    setup_failures: int = 0
+    diagnosis_calls: int = 0

@@ -5,10 +5,9 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from evalake.records.entries import Entry
-from evalake.records.runs import new_id
 
 Cause = Literal[
     "run_broke",
@@ -100,7 +99,7 @@ class Diagnosis(Entry, kw_only=True):
 
     table = "diagnoses"
 
-    diagnosis_id: str = field(default_factory=lambda: new_id("diagnosis"))
+    diagnosis_id: str = ""
     evaluation: str = ""
     environment: str | None = None
     path: str = ""
@@ -108,6 +107,9 @@ class Diagnosis(Entry, kw_only=True):
     test_id: str | None = None
     run_id: str = ""
     variant: str = ""
+    variant_hash: str = ""
+    variant_name: str = ""
+    """The variant of the file that it is, or was made from."""
     case_id: str = ""
     cause: Cause
     basis: Basis

@@ -8,6 +8,7 @@ from evalake.records import Snapshot, VariantSummary
 from evalake.records.change_tests import CaseChange, ChangeTest, ModelSwap, SettingChange, Suspect
 from evalake.reports import text
 from evalake.reports.behaviour import behaviour_sections
+from evalake.reports.diagnoses import cause_field, diagnosis_of, diagnosis_section, true_rate
 from evalake.reports.parts import Card, Field, Section, Table, Toned
 
 _KINDS = {
@@ -43,6 +44,7 @@ def sections(test: ChangeTest, *, cards: int, rows: int, every_line: bool = Fals
     found = [
         Section("Rules", [_rules(test)] if test.run_id else []),
         Section("Regressions", list(_regressions(test, cards, rows))),
+        diagnosis_section(test, cards=cards, rows=rows),
         Section("Model swap", _model_swap(test.model_swap) if test.model_swap else []),
         Section("Results", list(_results(test))),
         Section("Cleared as noise", _suspects(test, test.noise, rows)),
@@ -82,6 +84,8 @@ def suspect_fields(suspect: Suspect) -> list[Field]:
         *(Field("Failed", f"{g.grader}: {g.reason}".rstrip(": ")) for g in suspect.failed_grades),
         Field("Evidence", evidence(suspect)),
     ]
+    if diagnosis := diagnosis_of(suspect):
+        fields.append(cause_field(diagnosis))
     return fields
 
 
@@ -143,6 +147,8 @@ def _results(test: ChangeTest) -> Iterator[str | Table]:
     numbers = ("passed", "pass rate", "score", "errored", "flaky")
     both = [row("production", test.production_summary), row("candidate", test.candidate_summary)]
     yield Table(("side", "variant", *numbers), both, numbers)
+    if test.other_diagnoses or any(each.diagnosis for each in test.regressions):
+        yield true_rate(test.candidate_summary.pass_rate, test.true_pass_rate, test.setup_failures)
     if (slide := test.slide) and slide.interval:
         low, high = map(text.points, slide.interval)
         size = (
@@ -236,6 +242,8 @@ def _cost(test: ChangeTest) -> Iterator[str]:
         trials = text.plural(test.confirmation_trials, "trial")
         alone = " of the candidate alone" if test.rerun == "candidate" else ""
         yield f"Confirmation took {trials}{alone}, in {text.plural(test.rounds, 'round')}."
+    if test.diagnosis_calls:
+        yield f"Diagnosis took {text.plural(test.diagnosis_calls, 'call')}."
     if (reuse := test.reuse) and reuse.cases:
         saved = f", which saved {text.cost(reuse.saved_usd)}" if reuse.saved_usd else ""
         line = (

@@ -12,6 +12,13 @@ from evalake.records import PASSING, GradedTrial, Result
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
 from evalake.reports.change_test import facts, headline, sections, suspect_fields
+from evalake.reports.diagnoses import (
+    CSV_COLUMNS,
+    csv_cells,
+    diagnoses_in,
+    diagnosis_fields,
+    diagnosis_of,
+)
 from evalake.reports.files import replacing, write_csv
 from evalake.reports.html import write_html
 from evalake.reports.junit import JUnitCase, JUnitSuite, Outcome, write_junit
@@ -82,7 +89,7 @@ def _json(file: IO[str], test: ChangeTest, store: Store) -> None:
 
 
 def _csv(file: IO[str], test: ChangeTest, store: Store) -> None:
-    header = ["case_id", "title", "tags", "change", "status", "flaky", "note", "cause"]
+    header = ["case_id", "title", "tags", "change", "status", "flaky", "note", *CSV_COLUMNS]
     header += [
         f"{side}_{name}"
         for side in ("production", "candidate")
@@ -97,6 +104,7 @@ def _csv_rows(test: ChangeTest, store: Store) -> Iterator[list[object]]:
     run = store.run(test.run_id)
     changes = {each.case_id: each for each in test.changes}
     suspects = {each.case_id: each for each in (*test.regressions, *test.noise)}
+    diagnoses = {each.case_id: each for each in diagnoses_in(test)}
     listed = store.scan("cases", run).select("case_id", "title", "tags").collect()
     cases = {case_id: [case_id, title, ", ".join(tags)] for case_id, title, tags in listed.rows()}
     for page in store.graded(run):
@@ -111,12 +119,12 @@ def _csv_rows(test: ChangeTest, store: Store) -> Iterator[list[object]]:
                 suspect and suspect.status,
                 bool(change and change.flaky),
                 change and change.note,
-                suspect and (suspect.diagnosis or {}).get("cause"),
+                *csv_cells(diagnoses.get(case_id)),
                 *_csv_side(sides.get(test.production.variant)),
                 *_csv_side(sides.get(test.candidate.variant)),
             ]
     for deleted in (each for each in test.changes if each.kind == "deleted"):
-        yield [deleted.case_id, deleted.title, None, deleted.kind, *[None] * 12]
+        yield [deleted.case_id, deleted.title, None, deleted.kind, *[None] * 16]
 
 
 def _csv_side(graded: list[GradedTrial] | None) -> list[object]:
@@ -140,6 +148,9 @@ def _junit(file: IO[str], test: ChangeTest, store: Store) -> None:
         for rule in (test.rules if test.verdict != "partial" else ())
     ]
     properties = {"test_id": test.test_id, "verdict": test.verdict}
+    if test.candidate_summary and test.true_pass_rate is not None:
+        properties["pass_rate"] = str(test.candidate_summary.pass_rate)
+        properties["true_pass_rate"] = str(test.true_pass_rate)
     suites = [
         JUnitSuite(f"{test.evaluation}.gate", rules, properties),
         JUnitSuite(test.evaluation, _junit_cases(test, store)),
@@ -160,7 +171,9 @@ def _junit_cases(test: ChangeTest, store: Store) -> Iterator[JUnitCase]:
         change, seconds = changes.get(case_id), (latency_ms or 0) / 1000
         kind, ready = change.kind if change else "same", test.verdict == "ready"
         if suspect := regressions.get(case_id):
-            body = "\n".join(f"{name}: {value}" for name, value, _ in suspect_fields(suspect))
+            fields, diagnosis = suspect_fields(suspect), diagnosis_of(suspect)
+            fields += diagnosis_fields(diagnosis) if diagnosis else []
+            body = "\n".join(f"{name}: {value}" for name, value, _ in fields)
             message = f"regressed ({suspect.status})"
             yield JUnitCase(case_id, "skipped" if ready else "failure", message, body, seconds)
         elif change and kind == "errored":

@@ -111,7 +111,7 @@ class LinkedRun:
     ) -> list[GradedTrial]:
         """Grade any trials, with any grading. Judges' calls are counted on this run."""
         grading = grading or self.grading
-        verdicts = self._verdicts if grading.waits else None
+        verdicts = self.verdicts if grading.waits else None
         return await grade_page(
             grading, trials, cases, verdicts, salt=self._salt if self._fresh_verdicts else None
         )
@@ -119,6 +119,11 @@ class LinkedRun:
     def record(self, call: Call) -> None:
         """Count a paid call that is part of no trial."""
         self.writer.calls.append(CallRow.of(call))
+
+    @property
+    def started(self) -> bool:
+        """Whether it will be stored."""
+        return self._writer is not None
 
     @property
     def writer(self) -> RunWriter:
@@ -133,7 +138,7 @@ class LinkedRun:
         return self._writer
 
     @cached_property
-    def _verdicts(self) -> Verdicts:
+    def verdicts(self) -> Verdicts:
         return Verdicts(self.store, self.writer, self.session)
 
     def _salt(self, trial: Trial) -> str:

@@ -16,10 +16,10 @@ _ITEMS_PER_YIELD = 64
 
 @dataclass
 class Progress:
-    """Counts are of trials. `done` includes the `reused` ones, which took no time."""
+    """Counts are of trials (in diagnosis, of cases). `done` includes the `reused` ones."""
 
     run_id: str
-    stage: Literal["trials", "grades", "confirmation"]
+    stage: Literal["trials", "grades", "confirmation", "diagnosis"]
     total: int
     done: int = 0
     reused: int = 0

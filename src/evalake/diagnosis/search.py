@@ -1,0 +1,143 @@
+"""Finding the smallest sets of changes that break a case, from trials that may mislead.
+
+Changes are numbered, and a set of them is a bit mask: 0 is production and all ones the candidate.
+Changes are added to production in order, and a bisection finds the one at which the case starts to
+fail. If that one does no harm alone, the changes before it are bisected for its partner.
+"""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import accumulate
+from math import exp, log
+from typing import NamedTuple
+
+from evalake.diagnosis.noise import PROOF, Noise, count, settle
+from evalake.records.change_tests import Counts
+
+MAX_TRIALS = 150
+
+_FIRST_GUESS = 0.7
+# Settings between the two sides can be less steady than either side.
+_LEAST_NOISE = 0.04
+
+
+class Inconclusive(Exception):
+    """No experiment can decide. The message says why, as a clause."""
+
+
+class ControlFailed(Inconclusive):
+    """Production's own settings no longer pass."""
+
+
+class Found(NamedTuple):
+    causes: list[int]
+    """Each breaks the case when added to production, and none has a change to spare."""
+    kept: int
+    """The candidate with the causes put back. It passes."""
+
+
+def members(changes: int) -> list[int]:
+    return [number for number in range(changes.bit_length()) if changes >> number & 1]
+
+
+class Search:
+    """`trial(changes)` runs the case once on production plus those, and says whether it passed.
+
+    `put_back(cause)` picks the changes that a fix undoes. `failing` are trials of the candidate
+    that played no part in choosing the case.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        trial: Callable[[int], Awaitable[bool]],
+        noise: Noise,
+        failing: Counts,
+        put_back: Callable[[int], int] = lambda cause: cause,
+    ) -> None:
+        self._all = (1 << size) - 1
+        self._run, self._noise, self._put_back = trial, noise, put_back
+        self.seen: defaultdict[int, Counts] = defaultdict(Counts)
+        self.seen[self._all] = Counts(failing.passed, failing.failed)
+        self.trials = 0
+
+    async def find(self) -> Found:
+        if not await self._passes(0, accept=5, reject=200):
+            raise ControlFailed(f"production's settings passed only {self.seen[0]} new trials")
+        if await self._passes(self._all, accept=200):
+            raise Inconclusive(
+                f"the failure does not repeat: the same settings passed {self.seen[self._all]} "
+                "new trials"
+            )
+        causes: list[int] = []
+        kept = self._all
+        while kept:
+            causes.append(await self._smallest(members(kept)))
+            kept &= ~self._put_back(causes[-1])
+            if await self._proves(kept):
+                return await self._without_spare_causes(causes, kept)
+        raise Inconclusive(f"the case is too unsteady: production passed {self.seen[0]} new trials")
+
+    async def _smallest(self, changes: list[int]) -> int:
+        for confidence in (0.98, 0.999):
+            found, rest = 0, changes
+            while rest:
+                guess = await self._bisect(found, rest, _FIRST_GUESS)
+                if guess < len(rest) and not await self._passes(found | 1 << rest[guess], 8, 30):
+                    return await self._without_spare_changes(found | 1 << rest[guess])
+                # It has a partner, or the guess was wrong.
+                position = await self._bisect(found, rest, confidence)
+                if position == len(rest):
+                    break
+                if position == guess:
+                    found, rest = found | 1 << rest[position], rest[:position]
+        raise Inconclusive("no set of the changes broke the case steadily")
+
+    async def _bisect(self, base: int, changes: Sequence[int], confidence: float) -> int:
+        """The position of the change at which the case starts to fail; past the end if none."""
+        cuts = list(accumulate((1 << each for each in changes), int.__or__, initial=base))[1:]
+        slip = max(self._noise.good.rate, _LEAST_NOISE)
+        luck = min(max(self._noise.bad.rate, _LEAST_NOISE), 0.9 - slip)
+        if luck <= 0:
+            raise Inconclusive("the case is too unsteady")
+        per_pass, per_failure = log((1 - slip) / luck), log(slip / (1 - luck))
+        while True:
+            # Each position further on turns one more cut from broken to passing.
+            tried = (self.seen.get(cut) or Counts() for cut in cuts)
+            steps = (each.passed * per_pass + each.failed * per_failure for each in tried)
+            scores = list(accumulate(steps, initial=0.0))
+            best = max(scores)
+            weights = [exp(score - best) for score in scores]
+            whole = sum(weights)
+            if 1 / whole >= confidence:
+                return scores.index(best)
+            below = list(accumulate(weights[:-1]))
+            middle = min(range(len(cuts)), key=lambda at: abs(below[at] - whole / 2))
+            count(self.seen[cuts[middle]], await self._trial(cuts[middle]))
+
+    async def _without_spare_changes(self, cause: int) -> int:
+        for number in members(cause):
+            if (rest := cause & ~(1 << number)) and not await self._passes(rest, 30, 100):
+                cause = rest
+        return cause
+
+    async def _without_spare_causes(self, causes: list[int], kept: int) -> Found:
+        """Drop a cause that the candidate's other changes make up for."""
+        for cause in causes[:-1]:
+            if await self._proves(more := kept | self._put_back(cause)):
+                causes, kept = [each for each in causes if each != cause], more
+        return Found(causes, kept)
+
+    async def _proves(self, changes: int) -> bool:
+        return await self._passes(changes, accept=PROOF, reject=200)
+
+    async def _passes(self, changes: int, accept: float = 20, reject: float = 20) -> bool:
+        trial = partial(self._trial, changes)
+        return await settle(self._noise, self.seen[changes], trial, accept=accept, reject=reject)
+
+    async def _trial(self, changes: int) -> bool:
+        if self.trials >= MAX_TRIALS:
+            raise Inconclusive(f"{MAX_TRIALS} trials did not narrow it down")
+        self.trials += 1
+        return await self._run(changes)
