@@ -289,3 +289,12 @@ def test_one_r_may_name_several_formats(project, evaluation):
 
     assert [path.rpartition(".")[2] for path in reports] == ["xml", "csv"]
     assert project("run", "e.yaml", "other.yaml").code == 2
+
+
+def test_a_local_model_named_without_a_provider_can_be_regraded(project, evaluation, model):
+    evaluation(cases=1)
+    document = {"dataset": "cases.jsonl", "graders": [{"type": "contains", "expected": "q0"}]}
+    project.write("e.yaml", document | {"variants": {"v": {"model": "m", "base_url": model.url}}})
+    project("run", "e.yaml")
+
+    assert project("regrade", "last").code == 0

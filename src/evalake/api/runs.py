@@ -197,8 +197,13 @@ def regrade(
     file = file or (own if own.is_file() else parent.evaluation)
     evaluation = load(file, environment=parent.environment, workspace=found)
     snapshots = [s for s in store.snapshots(parent) if selection.variant in (None, s.variant)]
-    tested = {s.model for s in snapshots if s.model and s.target == "model"}
-    grading = evaluation.grading_with([Model(ModelSpec(model=name)) for name in sorted(tested)])
+    grading = evaluation.grading_with(
+        [
+            Model(ModelSpec(model=s.model, base_url=s.settings.get("base_url")))
+            for s in snapshots
+            if s.model and s.target == "model"
+        ]
+    )
     limits = evaluation.limits_with(concurrency=concurrency, max_cost=max_cost)
     evaluation.check((), (), grading=grading, limits=limits)
 
