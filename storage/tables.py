@@ -203,9 +203,10 @@ class CallRow(Struct, gc=False):
 
     @classmethod
     def of(cls, call: Call, trial: Trial | None = None) -> "CallRow":
-        paid_for = (trial.variant, trial.case_id, trial.trial) if trial else (None, None, None)
         return cls(
-            *paid_for,
+            trial.variant if trial else None,
+            trial.case_id if trial else None,
+            trial.trial if trial else None,
             call.role,
             call.model,
             call.input_tokens,

@@ -1,6 +1,7 @@
 """Finding a stored verdict by its key, in any run, finished or not."""
 
 from functools import lru_cache
+from pathlib import Path
 
 import polars as pl
 
@@ -20,7 +21,7 @@ class StoredVerdicts:
 
     def __init__(self, store: Store) -> None:
         self._journalled: dict[str, str] = {}
-        self._paths = []
+        self._paths: list[Path] = []
         for run in store.runs():
             if run.status == "finished":
                 self._paths += filter(is_whole, store.files("verdicts", run))

@@ -1,8 +1,9 @@
 """Settings as typed become checked values, or an error that names the key."""
 
 import re
+from collections.abc import Hashable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect
@@ -24,7 +25,8 @@ def build(kind: type[T], data: Any, at: KeyPath = ()) -> T:
     and one value may stand for a list of one. A `ValueError` from `__post_init__` is reported
     at the Struct's place.
     """
-    return _convert(_prepare(data, _describe(kind), at), kind, at)
+    described = _describe(cast(Hashable, kind))
+    return _convert(_prepare(data, described, at), kind, at)
 
 
 @cache

@@ -121,7 +121,9 @@ class Run(Struct, kw_only=True):
 
     @property
     def duration_ms(self) -> float | None:
-        return self.finished_at and (self.finished_at - self.started_at).total_seconds() * 1000
+        if self.finished_at is None:
+            return None
+        return (self.finished_at - self.started_at).total_seconds() * 1000
 
     def require_transcripts(self) -> None:
         if self.pruned_at:
