@@ -180,4 +180,4 @@ def test_a_check_per_case_does_not_bury_the_shared_graders():
 
     page = export_run("last", "report.md").read_text("utf-8")
 
-    assert page.index("| similarity |") < page.index("| own 0 |") < page.index("And 11 more")
+    assert page.index("| similarity |") < page.index("| own 0 |") < page.index("50 most used")

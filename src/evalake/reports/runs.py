@@ -120,7 +120,7 @@ def write_markdown(file: IO[str], store: Store, selection: Selection) -> None:
         name = markdown(wording.grader_name(grader, source))
         file.write(markdown_row(name, *map(wording.grader_text, summaries)))
     if more:
-        file.write(f"\nAnd {more:,} more, used by fewer cases.\n")
+        file.write(f"\nThese are the {len(graders)} most used.\n")
     file.writelines(_markdown_problems(store, selection, matrix))
     file.writelines(matrices.markdown_cases(matrix))
 

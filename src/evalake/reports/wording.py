@@ -9,6 +9,7 @@ from evalake.comparison.summaries import ColumnChange, ColumnSummary
 from evalake.comparison.views import View
 from evalake.records import Grade, GraderSummary, Run, VariantSummary
 from evalake.reports import text
+from evalake.runner.summary import MAX_GRADERS
 
 SIGNS = {"pass": "✓", "warn": "~", "fail": "✗", "errored": "!", "not_evaluated": "○"}
 ARROWS = {"regressed": "▼", "improved": "▲"}
@@ -109,10 +110,10 @@ def facts(run: Run) -> list[str]:
     return [fact for fact in found if isinstance(fact, str) and fact]
 
 
-def grader_rows(run: Run) -> tuple[list[tuple[str, str, list[GraderSummary | None]]], int]:
+def grader_rows(run: Run) -> tuple[list[tuple[str, str, list[GraderSummary | None]]], bool]:
     """The most used graders, each with its source and its summary on each variant.
 
-    Cases' own checks can make thousands of graders, so the number left out comes with them.
+    Cases' own checks can make thousands of graders, so whether some may be left out comes too.
     """
     uses: Counter[tuple[str, str]] = Counter()
     for variant in run.variants:
@@ -120,8 +121,8 @@ def grader_rows(run: Run) -> tuple[list[tuple[str, str, list[GraderSummary | Non
             {(g.grader, g.source): g.passed + g.failed + g.errored for g in variant.graders}
         )
     by_key = [{(g.grader, g.source): g for g in variant.graders} for variant in run.variants]
-    rows = [(*key, [each.get(key) for each in by_key]) for key, _ in uses.most_common(50)]
-    return rows, len(uses) - len(rows)
+    rows = [(*key, [each.get(key) for each in by_key]) for key, _ in uses.most_common(MAX_GRADERS)]
+    return rows, len(rows) == MAX_GRADERS
 
 
 def grader_text(summary: GraderSummary | None) -> str:
