@@ -37,14 +37,17 @@ def here(**changes: object) -> str:
 
 def tested_case(test: ChangeTest, case_id: str) -> str:
     """A link to a case of a change test: the candidate beside production."""
-    return href(
-        "case",
-        run=test.run_id,
-        variant=test.candidate.variant,
-        case=case_id,
-        baseline=test.production and f"{test.run_id}:{test.production.variant}",
-        test=test.test_id,
-    )
+    return href("case", **tested_case_params(test, case_id))
+
+
+def tested_case_params(test: ChangeTest, case_id: str) -> dict[str, object]:
+    return {
+        "run": test.run_id,
+        "variant": test.candidate.variant,
+        "case": case_id,
+        "baseline": test.production and f"{test.run_id}:{test.production.variant}",
+        "test": test.test_id,
+    }
 
 
 def go(page: str, **params: object) -> NoReturn:

@@ -6,6 +6,7 @@ from evalake.api.common import open_store
 from evalake.api.history import list_baselines
 from evalake.api.insights import finished_runs
 from evalake.dashboards import context, links, widgets
+from evalake.errors import InputError
 from evalake.records import Run
 from evalake.records.change_tests import PRODUCTION
 
@@ -29,7 +30,16 @@ def listed(title: str) -> list[Run]:
 
 
 def named(name: str) -> Run:
-    return open_store(context.workspace()).resolve(name).run
+    run = open_store(context.workspace()).resolve(name).run
+    if not run.variants:
+        raise InputError(f"Run {run.run_id} is a {run.kind} run: it has trials, and no results.")
+    return run
+
+
+def is_production(evaluation: str, environment: str | None) -> bool:
+    """Whether the environment was marked production when it last ran."""
+    stored = open_store(context.workspace()).runs(evaluation)
+    return next((r.production_environment for r in stored if r.environment == environment), False)
 
 
 def pinned(name: str) -> str:

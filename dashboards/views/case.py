@@ -8,11 +8,12 @@ from evalake.api.change_tests import get_change_test
 from evalake.api.common import open_store
 from evalake.comparison.changes import DEFAULT_THRESHOLD
 from evalake.comparison.columns import choose_columns
-from evalake.dashboards import context, links, runs, widgets
+from evalake.dashboards import context, links, reruns, runs, widgets
 from evalake.dashboards.conversations import mark_differences
 from evalake.dashboards.sides import Side, read_case, side_of
 from evalake.errors import NotFoundError
 from evalake.records import Run
+from evalake.records.change_tests import ChangeTest
 from evalake.reports.change_test import suspect_fields
 from evalake.storage.names import Selection
 
@@ -32,7 +33,9 @@ def page() -> None:
     run = runs.named(links.param("run") or listed[0].run_id)
     links.pin(run=run.run_id)
     title = st.container()
-    case_box, variant_box, baseline_box, _ = st.columns([3, 2, 4, 2], vertical_alignment="bottom")
+    case_box, variant_box, baseline_box, rerun_box = st.columns(
+        [3, 2, 4, 2], vertical_alignment="bottom"
+    )
     case_id = links.param("case") or _first_failure(run)
     case_box.text_input(
         "Case id", **links.bound("case", case_id, resets=["trial", "baseline_trial"])
@@ -53,7 +56,13 @@ def page() -> None:
         mark_differences(baseline.steps, shown.steps)
     with title:
         widgets.draw("case", "title", shown.found.case, run, change)
-    _finding(shown)
+    test = _test_of(shown)
+    with rerun_box:
+        reruns.offer(shown, test)
+    with widgets.errors():
+        reruns.follow(shown)
+    if test:
+        _finding(test, case_id)
     tab = widgets.tabs(_TABS)
     if tab == "history":
         _history(run, case_id)
@@ -95,15 +104,18 @@ def _baseline(shown: Side, name: str) -> Side | None:
         return None
 
 
-def _finding(shown: Side) -> None:
-    """What the change test that led here made of this case."""
+def _test_of(shown: Side) -> ChangeTest | None:
+    """The change test that led here, while its candidate is the result shown."""
     if (test_id := links.param("test")) is None:
-        return
-    test, result = get_change_test(test_id, workspace=context.workspace()), shown.detail.result
-    if (test.run_id, test.candidate.variant) != (shown.run.run_id, result.variant):
-        return
+        return None
+    test = get_change_test(test_id, workspace=context.workspace())
+    candidate = shown.run.run_id, shown.detail.result.variant
+    return test if (test.run_id, test.candidate.variant) == candidate else None
+
+
+def _finding(test: ChangeTest, case_id: str) -> None:
     for suspect in (*test.regressions, *test.noise):
-        if suspect.case_id == result.case_id:
+        if suspect.case_id == case_id:
             beside = ("Input", "Production", "Candidate", "Failed")
             fields = [each for each in suspect_fields(suspect) if each.name not in beside]
             widgets.draw("test", "finding", test, suspect, fields)

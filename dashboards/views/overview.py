@@ -86,11 +86,11 @@ def _trend(evaluation: str, shown: tuple[str, ...], by_grader: bool) -> pl.DataF
 def _marks(trend: pl.DataFrame, like: Run) -> list[tuple[str, str]]:
     """Each promotion at the run that it shipped, and each run where the yardstick moved."""
     marks = []
+    stored = open_store(context.workspace()).runs(like.evaluation)
+    topped_up = {run.run_id: run.parent_run_id for run in stored if run.kind == "baseline"}
     for each in list_promotions(like.evaluation, workspace=context.workspace()):
         if each.environment == like.environment:
-            run = open_store(context.workspace()).run(each.run_id)
-            shipped = run.parent_run_id if run.kind == "baseline" else run.run_id
-            marks.append((shipped or run.run_id, f"{each.variant} promoted"))
+            marks.append((topped_up.get(each.run_id) or each.run_id, f"{each.variant} promoted"))
     for what in ("graders", "dataset"):
         marks += [(id, f"{what} changed") for id in trend.filter(f"{what}_changed")["run_id"]]
     return list(dict.fromkeys(marks))

@@ -33,6 +33,7 @@ _RATINGS: dict[Rating, tuple[str, str]] = {"good": ("thumb_up", "G"), "bad": ("t
 
 
 def page() -> None:
+    _save_note()
     if not (listed := runs.listed("Run and review")):
         return
     run = runs.named(links.param("run") or listed[0].run_id)
@@ -109,10 +110,10 @@ def _rate(run: Run, row: dict[str, Any]) -> None:
     stored = current_reviews(open_store(context.workspace()), run).get((variant, case_id))
     key = f"{run.run_id}-{row['place']}"
 
-    def save(**change: Any) -> None:
+    def rate(rating: Rating | None) -> None:
         with widgets.errors():
             workspace = context.writable_workspace()
-            review(run.run_id, case_id, variant=variant, workspace=workspace, **change)
+            review(run.run_id, case_id, variant=variant, rating=rating, workspace=workspace)
             links.update(case=case_id, variant=variant)
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -125,10 +126,10 @@ def _rate(run: Run, row: dict[str, Any]) -> None:
                 type="primary" if given else "secondary",
                 shortcut=shortcut,
                 disabled=context.read_only(),
-                on_click=save,
-                kwargs={"rating": None if given else rating},
+                on_click=rate,
+                args=[None if given else rating],
             )
-        st.text_input(
+        note = st.text_input(
             "Note",
             stored.note or "" if stored else "",
             key=f"note-{key}",
@@ -136,10 +137,20 @@ def _rate(run: Run, row: dict[str, Any]) -> None:
             placeholder="Note: say why",
             label_visibility="collapsed",
             disabled=context.read_only(),
-            on_change=lambda: save(note=st.session_state[f"note-{key}"]),
         )
+    st.session_state["open-note"] = f"note-{key}", note, run.run_id, variant, case_id
     if stored:
         widgets.draw("run", "reviewed", stored, row["label"])
+
+
+def _save_note() -> None:
+    """Not in a callback, which the click that leaves the field could cut short."""
+    if open_note := st.session_state.get("open-note"):
+        key, shown, run_id, variant, case_id = open_note
+        if (typed := st.session_state.get(key, shown)) != shown:
+            workspace = context.writable_workspace()
+            review(run_id, case_id, variant=variant, note=typed, workspace=workspace)
+        del st.session_state["open-note"]
 
 
 def _save_as_baseline(run: Run) -> None:

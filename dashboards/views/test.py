@@ -37,7 +37,7 @@ def page() -> None:
     }
     promotions = list_promotions(test.evaluation, workspace=workspace)
     promotions = [each for each in promotions if each.environment == test.environment]
-    in_production = bool(test.run_id and runs.named(test.run_id).production_environment)
+    in_production = runs.is_production(test.evaluation, test.environment)
     with st.container(horizontal=True, vertical_alignment="center"):
         widgets.draw("test", "title", test, report.facts(test)[1:], in_production)
         links.choose(

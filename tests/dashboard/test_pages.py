@@ -126,3 +126,17 @@ def test_a_blocked_change_is_promoted_only_with_a_reason(project, demo, page):
     assert project.sql("select variant, reason from baselines where is_current") == [
         {"variant": "v2", "reason": "The shop now cancels any order."}
     ]
+
+
+def test_a_case_is_run_again_and_opens_beside_its_earlier_result(project, demo, page):
+    with (project.root / "prompts/v2.md").open("a") as prompt:
+        prompt.write("Only pending orders can be cancelled.\n")
+    page.goto(f"{demo}/case?case=cancel-shipped&variant=v2")
+
+    page.get_by_role("button", name="Re-run this case").click()
+    page.get_by_role("button", name="Run it", exact=True).click()
+
+    expect(page.locator(".facts")).to_contain_text("fixed")
+    assert project.sql("select cases from runs where not full_suite and kind = 'run'") == [
+        {"cases": 1}
+    ]
