@@ -36,7 +36,7 @@ _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "re
 
 
 def view_names() -> list[str]:
-    return list(dict.fromkeys([*_RUN_VIEWS, *_view_files(), *_entry_tables()]))
+    return list(dict.fromkeys([*_RUN_VIEWS, *_view_files(), *entry_tables()]))
 
 
 def run_query(
@@ -95,7 +95,7 @@ def _view_files() -> dict[str, str]:
     return {path.name.removesuffix(".sql"): path.read_text() for path in sorted(found, key=str)}
 
 
-def _entry_tables() -> dict[str, type[Entry]]:
+def entry_tables() -> dict[str, type[Entry]]:
     for module in pkgutil.iter_modules(records.__path__):
         import_module(f"{records.__name__}.{module.name}")
     return {kind.table: kind for kind in Entry.__subclasses__()}
@@ -142,7 +142,7 @@ class _Views:
                 columns,
             )
         else:
-            kind = _entry_tables()[table]
+            kind = entry_tables()[table]
             self._link(
                 table, self.store.entry_files(kind), schema_of(kind), "*", ", union_by_name = true"
             )

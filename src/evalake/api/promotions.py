@@ -104,14 +104,7 @@ def promote(
     """Make a test's candidate production, and name it on the file's `production:` line."""
     test, store = get_change_test(test_id, workspace=workspace), open_store(workspace)
     reason = (reason or "").strip() or None
-    if not test.full_suite:
-        what = f'ran only the stage "{test.stage}"' if test.stage else "is partial"
-        raise InputError(f"Test {test.test_id} {what}, and never ships. Test the full suite.")
-    if test.verdict != "ready" and reason is None:
-        raise InputError(
-            f"Test {test.test_id} is {test.verdict}: {test.summary}"
-            ' To promote it all the same, say why: --reason "..."'
-        )
+    check_promotion(test, reason)
     evaluation = _evaluation_of(test, workspace)
     run = store.run(test.run_id) if test.run_id else None
     if run:
@@ -144,6 +137,17 @@ def promote(
     _rewrite(saved, evaluation, test)
     store.append(saved.baseline)
     return saved
+
+
+def check_promotion(test: ChangeTest, reason: str | None) -> None:
+    if not test.full_suite:
+        what = f'ran only the stage "{test.stage}"' if test.stage else "is partial"
+        raise InputError(f"Test {test.test_id} {what}, and never ships. Test the full suite.")
+    if test.verdict != "ready" and not (reason or "").strip():
+        raise InputError(
+            f"Test {test.test_id} is {test.verdict}: {test.summary}"
+            ' To promote it all the same, say why: --reason "..."'
+        )
 
 
 def list_promotions(
