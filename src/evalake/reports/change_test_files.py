@@ -22,7 +22,7 @@ from evalake.reports.diagnoses import (
 from evalake.reports.files import replacing, write_csv
 from evalake.reports.html import write_html
 from evalake.reports.junit import JUnitCase, JUnitSuite, Outcome, write_junit
-from evalake.reports.parts import Card, Table
+from evalake.reports.parts import markdown_part
 from evalake.storage.store import Store
 
 SUFFIXES = {"markdown": "md", "html": "html", "csv": "csv", "json": "json", "junit": "xml"}
@@ -55,22 +55,7 @@ def _markdown(file: IO[str], test: ChangeTest, store: Store) -> None:
     file.writelines(f"> {inert(warning)}\n\n" for warning in test.warnings)
     for section in sections(test, cards=20, rows=100):
         file.write(f"## {section.title}\n\n")
-        for part in section.parts:
-            if isinstance(part, Table):
-                file.write(text.markdown_header(*part.headers))
-                file.writelines(text.markdown_row(*(inert(str(c)) for c in r)) for r in part.rows)
-                file.write("\n")
-            elif isinstance(part, Card):
-                file.write(
-                    f"### {inert(part.title)}{f' ({part.status})' if part.status else ''}\n\n"
-                )
-                for name, value, block in part.fields:
-                    body = (
-                        f"\n\n{text.markdown_block(value, block)}" if block else f" {inert(value)}"
-                    )
-                    file.write(f"{f'**{name}:**' if name else ''}{body}".lstrip() + "\n\n")
-            else:
-                file.write(f"{inert(part)}\n\n")
+        file.writelines(map(markdown_part, section.parts))
 
 
 def _html(file: IO[str], test: ChangeTest, store: Store) -> None:

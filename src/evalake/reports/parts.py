@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from evalake.reports import text
+
 
 class Toned(NamedTuple):
     """A word with the colour of a label or verdict."""
@@ -39,3 +41,18 @@ class Card(NamedTuple):
 class Section(NamedTuple):
     title: str
     parts: Sequence[str | Table | Card]
+
+
+def markdown_part(part: str | Table | Card) -> str:
+    """One part, with the blank line after it. No text in it is live markup."""
+    inert = text.markdown
+    if isinstance(part, str):
+        return f"{inert(part)}\n\n"
+    if isinstance(part, Table):
+        rows = (text.markdown_row(*(inert(str(cell)) for cell in row)) for row in part.rows)
+        return f"{text.markdown_header(*part.headers)}{''.join(rows)}\n"
+    blocks = [f"### {inert(part.title)}{f' ({part.status})' if part.status else ''}"]
+    for name, value, block in part.fields:
+        body = f"\n\n{text.markdown_block(value, block)}" if block else f" {inert(value)}"
+        blocks.append(f"{f'**{name}:**' if name else ''}{body}".lstrip())
+    return "\n\n".join(blocks) + "\n\n"
