@@ -13,10 +13,12 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _SHOWN_TEXT = 400
 
 
-def show_test(test: ChangeTest) -> None:
+def show_test(test: ChangeTest, *, next_step: bool = True) -> None:
     say(f"{headline(test).upper()}: {test.summary}", f"bold {_style(test.verdict)}")
     say("  ".join(facts(test)), "dim")
     show_sections(test.warnings, sections(test, cards=5, rows=15))
+    if not next_step:
+        return
     if test.verdict == "ready" and test.full_suite:
         say(f"\nShip it with: evalake promote {test.test_id}")
     elif test.run_id:

@@ -1,0 +1,1 @@
+"""What the GitHub Action does on the runner."""

@@ -1,0 +1,238 @@
+"""The action's two jobs: testing a change, and recording production for later tests."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct
+
+from evalake.api import change_tests, promotions, runs
+from evalake.api.common import open_store
+from evalake.errors import CallError, EvalakeError, InputError, SettingError
+from evalake.evaluations.evaluation import Evaluation
+from evalake.evaluations.workspace import Workspace, evaluation_name
+from evalake.gate.sides import Overrides, default_variant, find_baseline
+from evalake.github import report
+from evalake.github.comments import keep_comment
+from evalake.github.job import Job, annotate, set_outputs, write_summary
+from evalake.parsing.files import read_text
+from evalake.parsing.secrets import protect, redact
+from evalake.parsing.settings import build
+from evalake.records import Baseline, content_hash, new_id
+from evalake.records.change_tests import PRODUCTION, ChangeTest
+from evalake.reports import text
+from evalake.reports.parts import markdown_part
+from evalake.runner.config import RunConfig
+from evalake.runner.progress import OnProgress
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """The inputs of action.yml, which sets `EVALAKE_INPUT_<NAME>` for each."""
+
+    evaluation: str
+    mode: Literal["test", "record"] = "test"
+    candidate: str | None = None
+    prompt_file: str | None = None
+    model: str | None = None
+    provider: str | None = None
+    stage: str | None = None
+    trials: Annotated[int, Meta(ge=1)] | None = None
+    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    environment: str | None = None
+    allow_production: bool = False
+    baseline_file: str | None = None
+    fail_on_blocked: bool = True
+    comment: bool = True
+    timeout_minutes: Annotated[float, Meta(gt=0, le=10_000)] = 20
+    github_token: str = ""
+
+    @classmethod
+    def current(cls) -> Self:
+        given = {
+            name: os.environ.get(f"EVALAKE_INPUT_{name.upper()}", "").strip()
+            for name in cls.__struct_fields__
+        }
+        try:
+            inputs = build(cls, {name: value for name, value in given.items() if value})
+        except SettingError as error:
+            place = "".join(f" {key}".replace("_", "-") for key in error.at)
+            raise InputError(f"The action's input{place}: {error.cause}") from None
+        protect(inputs.github_token, "GITHUB_TOKEN")
+        return inputs
+
+    def identity(self) -> str:
+        """The same for an evaluation and environment, however named and whatever their URLs."""
+        try:
+            name = evaluation_name(Workspace.find().locate_one(self.evaluation))
+        except InputError:  # the test itself reports it
+            name = self.evaluation
+        folder = os.path.relpath(Path.cwd(), Path(os.environ["GITHUB_WORKSPACE"]).resolve())
+        return content_hash([folder, name.casefold(), (self.environment or "").casefold()])
+
+
+def cache_entry(inputs: Inputs, job: Job) -> dict[str, str]:
+    """Where the Actions cache keeps production. An entry never changes, so each has a new key."""
+    branch = job.branch if inputs.mode == "record" else job.base_branch
+    prefix = f"evalake-baseline-{content_hash([inputs.identity(), branch])}-"
+    path = job.scratch / f"{prefix}production.gz"
+    return {"mode": inputs.mode, "path": str(path), "prefix": prefix, "key": prefix + new_id("at")}
+
+
+def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> ChangeTest:
+    """Against the recorded baseline or, when there is none, the base branch."""
+    if inputs.provider and not inputs.model:
+        raise InputError("The input provider needs a model too.")
+    evaluation = runs.load(inputs.evaluation, environment=inputs.environment)
+    recorded = Path(inputs.baseline_file or cache_entry(inputs, job)["path"])
+    if inputs.baseline_file or recorded.exists():
+        _check_baseline(promotions.import_baseline(recorded), evaluation, recorded)
+    stored = find_baseline(open_store(), evaluation.name, evaluation.environment.name, PRODUCTION)
+    overrides = Overrides(
+        system=read_text(Path(inputs.prompt_file)) if inputs.prompt_file else None,
+        model=f"{inputs.provider}/{inputs.model}" if inputs.provider else inputs.model,
+        commit=job.commit,
+        note=job.title and job.title[:200],
+    )
+    with _deadline(inputs.timeout_minutes):
+        plan = change_tests.plan_change_test(
+            evaluation,
+            candidate=inputs.candidate,
+            base=None if stored else job.fetch_base(),
+            overrides=overrides,
+            stage=inputs.stage,
+            trials=inputs.trials,
+            allow_production=inputs.allow_production,
+        )
+        test = change_tests.start_change_test(
+            plan, max_cost=inputs.max_cost, on_progress=on_progress
+        )
+    if not stored and test.run_id is None and plan.sides.same_deployment:
+        test.warnings.append(
+            "Run this action with `mode: record` on the base branch to store them."
+        )
+    return redact(test)
+
+
+def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> promotions.SavedBaseline:
+    """Run the production variant, and write it where the Actions cache will take it from."""
+    for name in ("prompt_file", "model", "provider", "stage"):
+        if getattr(inputs, name):
+            raise InputError(
+                "Recording runs production whole, as its file has it: remove the input"
+                f" {name.replace('_', '-')}."
+            )
+    evaluation = runs.load(inputs.evaluation, environment=inputs.environment)
+    variant = inputs.candidate or default_variant(evaluation)
+    config = RunConfig(variants=(variant,), trials=inputs.trials)
+    left = evaluation.limits_with(max_cost=inputs.max_cost).max_cost
+    with _deadline(inputs.timeout_minutes):
+        # The second go asks again only what errored.
+        for resume in (False, True):
+            result = runs.prepare(
+                evaluation,
+                config,
+                max_cost=left,
+                resume=resume,
+                allow_production=inputs.allow_production,
+            ).start(on_progress)
+            if result.status != "finished":
+                raise EvalakeError(f"No baseline was recorded. {result.run.stop_reason}")
+            left = None if left is None else max(left - (result.run.cost_usd or 0), 0)
+            if not (errored := result.variants[0].errored):
+                break
+        if errored > evaluation.spec.gate.max_errored:
+            causes = result.problems(result.run.cases).filter(label="errored")["reason"]
+            raise EvalakeError(
+                f"No baseline was recorded: {text.plural(errored, 'case')} errored. {causes[0]}"
+            )
+        saved = promotions.save_baseline(
+            PRODUCTION,
+            result.run_id,
+            allow_production=inputs.allow_production,
+            max_cost=left,
+            on_progress=on_progress,
+        )
+    name = "/".join(filter(None, (evaluation.name, evaluation.environment.name, PRODUCTION)))
+    promotions.export_baseline(name, inputs.baseline_file or cache_entry(inputs, job)["path"])
+    summary = result.variants[0]
+    said = (
+        f"Recorded {variant} as production of {evaluation.name}. It passes {summary.passed:,} of"
+        f" {text.plural(summary.cases, 'case')}."
+    )
+    write_summary("".join(map(markdown_part, [said, *saved.warnings])))
+    return saved
+
+
+def publish(test: ChangeTest, inputs: Inputs, job: Job) -> None:
+    """Write the job's summary and outputs, and the pull request's comment."""
+    write_summary(report.report(test, report.SUMMARY_BYTES, job.url))
+    url = _comment(report.report(test, report.COMMENT_BYTES, job.url), inputs, job)
+    page = change_tests.export_change_test(test, job.scratch / f"{test.test_id}.html")
+    set_outputs(
+        {
+            "verdict": test.verdict,
+            "test-id": test.test_id,
+            "report-url": url or job.url,
+            "report-path": str(page),
+        }
+    )
+    if test.verdict != "ready":
+        level: Literal["warning", "error"] = "warning" if is_excused(test, inputs) else "error"
+        annotate(level, f"{test.evaluation} is {test.verdict}. {test.summary}")
+
+
+def publish_failure(message: str, inputs: Inputs, job: Job) -> None:
+    body = report.failure(inputs.evaluation, job.commit, message, job.url)
+    write_summary(body)
+    url = _comment(body, inputs, job) if inputs.mode == "test" else None
+    set_outputs({"verdict": "undecided", "report-url": url or job.url})
+    annotate("error", message)
+
+
+def is_excused(test: ChangeTest, inputs: Inputs) -> bool:
+    return test.verdict == "blocked" and not inputs.fail_on_blocked
+
+
+def _comment(body: str, inputs: Inputs, job: Job) -> str | None:
+    if not inputs.comment or job.pull_request is None:
+        return None
+    marker = f"<!-- evalake {content_hash([inputs.identity(), inputs.stage])} -->"
+    try:
+        return keep_comment(job.pull_request, marker, body, inputs.github_token)
+    except CallError as error:
+        annotate("warning", redact(f"The report is in the job's summary, with no comment. {error}"))
+        return None
+
+
+def _check_baseline(baseline: Baseline, evaluation: Evaluation, path: Path) -> None:
+    held = baseline.name, baseline.evaluation.casefold(), baseline.environment
+    if held != (PRODUCTION, evaluation.name.casefold(), evaluation.environment.name):
+        where = f" in {baseline.environment}" if baseline.environment else ""
+        raise InputError(
+            f'{path} holds the baseline "{baseline.name}" of {baseline.evaluation}{where}, which is'
+            " not the production of this evaluation and environment."
+        )
+
+
+@contextmanager
+def _deadline(minutes: float) -> Iterator[None]:
+    """Stop as Ctrl-C does. The runner sends that too, when it cancels a job."""
+    expired = []
+
+    def interrupt(*_: object) -> None:
+        expired.append(True)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, minutes * 60)
+    try:
+        yield
+    except KeyboardInterrupt:
+        late = f"It did not finish within timeout-minutes ({minutes:g})."
+        raise EvalakeError(late if expired else "It was cancelled.") from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
