@@ -86,8 +86,10 @@ class RunWriter:
 
     def write(self, table: str, rows: Sequence[Any]) -> pl.DataFrame:
         """Add the rows as the table's next part, and return them as a frame."""
-        frame = frame_of(TABLES[table], rows)
-        if rows:
+        return self.write_frame(table, frame_of(TABLES[table], rows))
+
+    def write_frame(self, table: str, frame: pl.DataFrame) -> pl.DataFrame:
+        if frame.height:
             number = self.run.parts.get(table, 0)
             path = self.store.part(self.run.run_id, table, number)
             write_parquet(path, frame.select(pl.lit(self.run.run_id).alias("run_id"), pl.all()))

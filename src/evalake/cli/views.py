@@ -63,7 +63,8 @@ def resume_command(run: Run) -> str:
     if run.kind == "regrade":
         return f"evalake regrade {run.parent_run_id}"
     environment = ["-e", run.environment] if run.environment else []
-    return shlex.join(["evalake", "run", run.path or run.evaluation, *environment, "--resume"])
+    command = ["pipeline", "run", "--night"] if run.kind == "night" else ["run"]
+    return shlex.join(["evalake", *command, run.path or run.evaluation, *environment, "--resume"])
 
 
 def show_estimate(estimate: "RunEstimate") -> None:

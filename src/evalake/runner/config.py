@@ -61,7 +61,7 @@ def plan_resume(evaluation: Evaluation, config: RunConfig, store: Store) -> tupl
         source = store.run(earlier.parent_run_id)
     if source:
         source.require_transcripts()
-        plan = replace(plan, parent_run_id=source.run_id, reused=_reusable(plan, source, store))
+        plan = replace(plan, parent_run_id=source.run_id, reused=reusable(plan, source, store))
     return plan, None if source is earlier else earlier.run_id
 
 
@@ -82,7 +82,7 @@ def _resumable(store: Store, evaluation: Evaluation) -> Run | None:
     return finished[0] if finished else None
 
 
-def _reusable(plan: Plan, source: Run, store: Store) -> Iterator[Trial]:
+def reusable(plan: Plan, source: Run, store: Store) -> Iterator[Trial]:
     for page in store.trials(source):
         for trial in page:
             if trial.transcript.error is None and plan.matches(trial):

@@ -1,8 +1,8 @@
 """`run` and `regrade`."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from evalake.api.promotions import SavedBaseline
     from evalake.api.results import RunResult
     from evalake.api.runs import PreparedRun
+    from evalake.runner.plan import Plan
+    from evalake.runner.progress import OnProgress
     from evalake.storage.names import Selection
 
 EXIT_CODES = {"passed": PASSED, "failed": FAILED, "undecided": UNDECIDED}
@@ -254,11 +256,12 @@ def run(
     for each, then in zip(prepared, checked, strict=True):
         if max_cost is not None:
             each = each.capped(max(max_cost - spent, 0.0))
-        result = _start(each)
+        with running(each.plan) as on_progress:
+            result = each.start(on_progress)
         document, code = then.finish(result, each.limits.max_cost)
         spent += (result.run.cost_usd or 0.0) + (document.get("top_up", {}).get("cost_usd") or 0.0)
         finished.append((document, code))
-    _exit(finished, as_json)
+    exit_with(finished, as_json)
 
 
 @app.command(epilog="Example: evalake regrade last")
@@ -285,26 +288,28 @@ def regrade(
         result = runs.regrade(
             run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress
         )
-    _exit([afterwards.finish(result, max_cost)], as_json)
+    exit_with([afterwards.finish(result, max_cost)], as_json)
 
 
-def _start(prepared: "PreparedRun") -> "RunResult":
+@contextmanager
+def running(plan: "Plan") -> Iterator["OnProgress"]:
+    """Show warnings and progress while a plan runs, and how to go on after Ctrl-C."""
     from evalake.cli.progress import showing_progress
     from evalake.cli.views import resume_command
 
-    for warning in prepared.plan.evaluation.grading.warnings:
+    for warning in plan.evaluation.grading.warnings:
         say(f"Warning: {warning}", "yellow", err=True)
     try:
         with showing_progress() as on_progress, redirect_stdout(sys.stderr):
-            return prepared.start(on_progress)
+            yield on_progress
     except KeyboardInterrupt:
-        command = resume_command(prepared.plan.new_run())
+        command = resume_command(plan.new_run())
         raise EvalakeError(
             f"Interrupted. Every answer so far is kept. Finish with: {command}"
         ) from None
 
 
-def _exit(finished: list[tuple[dict[str, Any], int]], as_json: bool) -> None:
+def exit_with(finished: list[tuple[dict[str, Any], int]], as_json: bool) -> None:
     documents, codes = zip(*finished, strict=True)
     if as_json:
         print_json(documents[0] if len(documents) == 1 else {"runs": documents})
