@@ -46,6 +46,8 @@ def resolve(
 
 
 def _is_nameable(run: Run) -> bool:
+    if run.kind == "test" and run.parent_run_id:
+        return False  # it only gated that run
     return run.status == "finished" and run.kind not in (*LINKED_KINDS, "baseline")
 
 

@@ -12,4 +12,6 @@ select
 from stored.summaries
 join stored.runs using (run_id)
 where runs.full_suite and runs.kind in ('run', 'regrade', 'night', 'test')
+    -- Such a test gated another run's answers, which are here already.
+    and not (runs.kind = 'test' and runs.parent_run_id is not null)
 window history as (partition by evaluation, environment, variant order by started_at);

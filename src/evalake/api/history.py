@@ -133,6 +133,8 @@ def score_trend(
     for run in reversed(_runs_of(evaluation, workspace)):
         if run.status != "finished" or not run.full_suite or run.kind not in TREND_KINDS:
             continue
+        if run.kind == "test" and run.parent_run_id:
+            continue  # it gated another run's answers, which are in the trend already
         for summary in run.variants:
             series = run.evaluation, run.environment, summary.variant
             before, previous[series] = previous.get(series, run), run
