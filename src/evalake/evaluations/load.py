@@ -12,6 +12,7 @@ from evalake.errors import InputError, KeyPath, SettingError, suggest
 from evalake.evaluations import testpion
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation, placing_graders, variant_place
+from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.evaluations.source import Source
 from evalake.evaluations.spec import EvaluationSpec, Prompt
 from evalake.evaluations.workspace import Workspace
@@ -99,6 +100,8 @@ def read_spec(source: Source) -> EvaluationSpec:
             settings["judge"] = read_judge(settings["judge"])
     with source.placing():
         spec = build(EvaluationSpec, settings)
+    with source.placing("schedule"):
+        ScheduleSpec.of(spec.schedule)
     # From the setting as loaded, so that an inline cell such as 1.50 stays as typed.
     dataset = next((value for key, value in settings.items() if fold(key) == "dataset"), None)
     return (

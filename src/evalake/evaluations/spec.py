@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from evalake.datasets import DatasetSpec
 from evalake.evaluations.gate_spec import GateSpec
+from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.graders.judges import JudgeSpec
 from evalake.models.spec import ModelSpec, Price
 from evalake.targets.spec import VariantSpec
@@ -71,6 +72,7 @@ class EvaluationSpec(Struct, kw_only=True, frozen=True):
     plan: Literal["deterministic", "quality", "agentic", "trace"] | None = None
     judge: JudgeSpec | str | None = None
     gate: GateSpec = GateSpec()
+    schedule: str | ScheduleSpec | None = None
     customer_model: str | ModelSpec | None = None
     tool_kinds: dict[str, str] = {}
     tool_error_pattern: str | None = None

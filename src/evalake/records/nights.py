@@ -31,6 +31,7 @@ class Night(Entry, kw_only=True):
     """Of the run and its gates."""
     notified: bool = False
     """The webhook has been told."""
+    webhook_error: str | None = None
 
     @property
     def test_ids(self) -> list[str]:
