@@ -1,1 +1,3 @@
-"""Dagster definitions, jobs, schedules and sensors."""
+"""Dagster definitions, jobs, schedules and sensors for a workspace."""
+
+from evalake.pipelines.workspace import definitions as definitions
