@@ -184,7 +184,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
             raise
     run = stages.latest()
     assert run is not None
-    document, code = afterwards.finish(RunResult(run, stages.store))
+    document, code = afterwards.finish(RunResult(run, stages.store), None)
     if stages.is_night:
         document["night"], code = _present_night(stages, afterwards.as_json)
     return document, code
