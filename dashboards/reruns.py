@@ -8,6 +8,7 @@ from evalake.api.change_tests import get_change_test
 from evalake.api.jobs import Job, get_job, start_job
 from evalake.dashboards import context, links, widgets
 from evalake.dashboards.sides import Side
+from evalake.errors import InputError
 from evalake.records.change_tests import ChangeTest
 
 
@@ -15,11 +16,17 @@ def offer(shown: Side, test: ChangeTest | None) -> None:
     """A case of a change test is tested again on both sides; any other is run again."""
     run, result = shown.run, shown.detail.result
     name = test.candidate_name if test else result.variant
+    # A new key closes the menu, so that a second click does not pay again.
     with st.popover(
-        "Re-run this case", icon=":material/replay:", disabled=context.read_only(), width="stretch"
+        "Re-run this case",
+        icon=":material/replay:",
+        disabled=context.read_only(),
+        width="stretch",
+        key=f"rerun-{st.session_state.get('rerun-job')}",
+        on_change="rerun",
     ):
-        against = " against production. A partial test never ships" if test else ""
-        widgets.text(f"Calls {name} as its file has it now{against}.")
+        against = " It is set against production, in a test that never ships." if test else ""
+        widgets.text(f"Calls {name} as its file has it now.{against}")
         allowed = widgets.allow_production(run.production_environment)
         if not st.button("Run it", type="primary"):
             return
@@ -39,6 +46,8 @@ def offer(shown: Side, test: ChangeTest | None) -> None:
                 **options,
             )
             links.update(case=result.case_id, variant=result.variant, job=job.job_id)
+            st.session_state["rerun-job"] = job.job_id
+            st.rerun()
 
 
 def follow(shown: Side) -> None:
@@ -50,8 +59,11 @@ def follow(shown: Side) -> None:
         _wait(job_id)
     elif job.status != "finished":
         widgets.notice(f"The re-run is {job.status}. {job.error or ''}", "bad")
+    elif st.session_state.pop("rerun-job", None) == job_id:
+        links.go("case", **_outcome(job, shown))
     else:
-        _open(job, shown)
+        # Reached by Back, or from a link: opening the result unasked would trap the Back button.
+        widgets.link("The re-run has finished: open its result", "case", **_outcome(job, shown))
 
 
 @st.fragment(run_every=1)
@@ -62,12 +74,16 @@ def _wait(job_id: str) -> None:
     widgets.notice(f"Under way: {job.progress.stage}. It goes on if you leave this page.")
 
 
-def _open(job: Job, shown: Side) -> None:
+def _outcome(job: Job, shown: Side) -> dict[str, object]:
     result = shown.detail.result
     if job.test_id:
         test = get_change_test(job.test_id, workspace=context.workspace())
         if test.run_id is None:
-            links.go("test", test=test.test_id)
-        links.go("case", **links.tested_case_params(test, result.case_id))
-    before = f"{shown.run.run_id}:{result.variant}"
-    links.go("case", run=job.run_id, variant=result.variant, case=result.case_id, baseline=before)
+            raise InputError(test.summary)
+        return links.tested_case_params(test, result.case_id)
+    return {
+        "run": job.run_id,
+        "variant": result.variant,
+        "case": result.case_id,
+        "baseline": shown.name,
+    }

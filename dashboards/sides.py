@@ -25,6 +25,10 @@ class Side:
     def detail(self) -> ResultDetail:
         return self.found.results[0]
 
+    @property
+    def name(self) -> str:
+        return f"{self.run.run_id}:{self.detail.result.variant}"
+
     @cached_property
     def trial(self) -> GradedTrial:
         trials = self.detail.trials

@@ -80,9 +80,11 @@ def empty(title: str, hint: str, *commands: str, setup: bool = False) -> None:
     draw("shell", "empty", title, hint, commands, setup and not context.read_only())
 
 
-def allow_production(production: bool) -> bool:
+def allow_production(production: bool, key: str | None = None) -> bool:
     """Asks before anything calls an environment that is marked production."""
-    return production and st.checkbox(":red[**Allow calls to the production environment**]")
+    return production and st.checkbox(
+        ":red[**Allow calls to the production environment**]", key=key
+    )
 
 
 def label(value: str) -> str:

@@ -17,6 +17,7 @@ def test_the_demo_shows_a_real_regression_and_leaves_a_history(project):
     assert output.code == 0, output.err
     assert "a small program of ours, not a model" in output.out
     assert output.out.index("BLOCKED") < output.out.index("cancel-delivered")
+    assert "+Only pending orders can be cancelled." in output.out
     assert "evalake dashboard" in output.out
     tests = project.sql("select distinct test_id, verdict from change_tests")
     assert sorted(test["verdict"] for test in tests) == ["blocked", "ready"]

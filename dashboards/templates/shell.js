@@ -32,6 +32,14 @@ function reveal() {
   }
 }
 
+// Menus and dialogs are drawn outside the app's element, and must be light or dark with it.
+function shareColourScheme() {
+  const app = document.querySelector(".stApp");
+  const share = () => (document.body.style.colorScheme = getComputedStyle(app).colorScheme);
+  new MutationObserver(share).observe(app, { attributeFilter: ["class"] });
+  share();
+}
+
 export default function () {
   if (window.evalakeShell) return;
   window.evalakeShell = true;
@@ -39,4 +47,5 @@ export default function () {
   document.addEventListener("keydown", press);
   new MutationObserver(reveal).observe(document.body, { childList: true, subtree: true });
   reveal();
+  shareColourScheme();
 }

@@ -4,8 +4,9 @@ import polars as pl
 import streamlit as st
 
 from evalake.api import insights
-from evalake.api.change_tests import get_change_test
+from evalake.api.change_tests import get_change_test, list_change_tests
 from evalake.api.common import open_store
+from evalake.api.diagnoses import diagnose, list_diagnoses
 from evalake.comparison.changes import DEFAULT_THRESHOLD
 from evalake.comparison.columns import choose_columns
 from evalake.dashboards import context, links, reruns, runs, widgets
@@ -14,7 +15,9 @@ from evalake.dashboards.sides import Side, read_case, side_of
 from evalake.errors import NotFoundError
 from evalake.records import Run
 from evalake.records.change_tests import ChangeTest
-from evalake.reports.change_test import suspect_fields
+from evalake.reports.change_test import evidence
+from evalake.reports.diagnoses import cause_field, diagnosis_fields
+from evalake.reports.parts import Field
 from evalake.storage.names import Selection
 
 _TABS = {
@@ -61,8 +64,7 @@ def page() -> None:
         reruns.offer(shown, test)
     with widgets.errors():
         reruns.follow(shown)
-    if test:
-        _finding(test, case_id)
+    _finding(shown, baseline, test)
     tab = widgets.tabs(_TABS)
     if tab == "history":
         _history(run, case_id)
@@ -105,20 +107,52 @@ def _baseline(shown: Side, name: str) -> Side | None:
 
 
 def _test_of(shown: Side) -> ChangeTest | None:
-    """The change test that led here, while its candidate is the result shown."""
-    if (test_id := links.param("test")) is None:
+    """The change test whose candidate this result is. Of several, the one that led here."""
+    test_id = links.param("test")
+    if test_id is None and shown.run.kind in ("test", "night"):
+        tests = list_change_tests(shown.run.evaluation, workspace=context.workspace())
+        test_id = next(iter(tests.filter(run_id=pl.lit(shown.run.run_id))["test_id"]), None)
+    if test_id is None:
         return None
     test = get_change_test(test_id, workspace=context.workspace())
     candidate = shown.run.run_id, shown.detail.result.variant
     return test if (test.run_id, test.candidate.variant) == candidate else None
 
 
-def _finding(test: ChangeTest, case_id: str) -> None:
-    for suspect in (*test.regressions, *test.noise):
-        if suspect.case_id == case_id:
-            beside = ("Input", "Production", "Candidate", "Failed")
-            fields = [each for each in suspect_fields(suspect) if each.name not in beside]
-            widgets.draw("test", "finding", test, suspect, fields)
+def _finding(shown: Side, baseline: Side | None, test: ChangeTest | None) -> None:
+    """What the change test made of this case, and its diagnosis or the offer of one."""
+    result = shown.detail.result
+    suspects = (*test.regressions, *test.noise) if test else ()
+    suspect = next((each for each in suspects if each.case_id == result.case_id), None)
+    fields = [Field("Evidence", evidence(suspect))] if suspect else []
+    diagnoses = list_diagnoses(
+        run_id=shown.run.run_id,
+        variant=result.variant,
+        case_id=result.case_id,
+        workspace=context.workspace(),
+    )
+    for diagnosis in diagnoses:
+        fields += [cause_field(diagnosis), *diagnosis_fields(diagnosis)]
+    if fields:
+        widgets.draw("test", "finding", test, suspect, fields)
+    if result.label in ("fail", "errored") and not any(each.finished for each in diagnoses):
+        _offer_diagnosis(shown, baseline)
+
+
+def _offer_diagnosis(shown: Side, baseline: Side | None) -> None:
+    with st.popover("Find out why", icon=":material/troubleshoot:", disabled=context.read_only()):
+        widgets.text("Runs the case with one difference at a time, and may ask the judge.")
+        allowed = widgets.allow_production(shown.run.production_environment, "diagnosis")
+        if st.button("Diagnose it", type="primary"):
+            with widgets.errors(), st.spinner("Diagnosing"):
+                diagnose(
+                    shown.name,
+                    case_ids=[shown.found.case.id],
+                    baseline=baseline.name if baseline else None,
+                    allow_production=allowed,
+                    workspace=context.writable_workspace(),
+                )
+                st.rerun()
 
 
 def _history(run: Run, case_id: str) -> None:

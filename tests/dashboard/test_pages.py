@@ -32,6 +32,7 @@ def test_a_regression_is_found_from_the_overview_and_its_cause_read(demo, page):
     expect(candidate.locator(".call mark")).to_have_text("cancel_order")
     expect(candidate).to_contain_text("no write tool had done it")
     expect(page.locator(".edged").first).to_contain_text("confirmed")
+    expect(page.locator(".edged").first).to_contain_text("prompt issue (shown by experiment)")
 
     link(page, "History").click()
     expect(page.get_by_text("this run", exact=True)).to_be_visible()
@@ -129,6 +130,7 @@ def test_a_blocked_change_is_promoted_only_with_a_reason(project, demo, page):
 
 
 def test_a_case_is_run_again_and_opens_beside_its_earlier_result(project, demo, page):
+    project("run", "support")
     with (project.root / "prompts/v2.md").open("a") as prompt:
         prompt.write("Only pending orders can be cancelled.\n")
     page.goto(f"{demo}/case?case=cancel-shipped&variant=v2")
@@ -137,6 +139,9 @@ def test_a_case_is_run_again_and_opens_beside_its_earlier_result(project, demo, 
     page.get_by_role("button", name="Run it", exact=True).click()
 
     expect(page.locator(".facts")).to_contain_text("fixed")
+    expect(page.get_by_role("button", name="Run it", exact=True)).to_be_hidden()
+    page.go_back()
+    expect(page.get_by_text("The re-run has finished")).to_be_visible()
     assert project.sql("select cases from runs where not full_suite and kind = 'run'") == [
         {"cases": 1}
     ]

@@ -111,6 +111,16 @@ def test_a_run_is_saved_as_a_baseline(project, view):
     ]
 
 
+def test_a_failing_case_is_diagnosed_on_demand(project, view):
+    project("demo")
+    run_id = project("run", "support", "--json").json["run_id"]
+    app = view("case", run=run_id, case="cancel-shipped")
+
+    next(each for each in app.button if each.label == "Diagnose it").click().run()
+
+    assert "prompt issue (shown by experiment)" in html(app)
+
+
 def test_a_read_only_dashboard_writes_nothing(project, view):
     store_run(project.root, {"v1": {"a": 1}})
     app = view("run", read_only=True)

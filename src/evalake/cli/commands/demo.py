@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 ABOUT = "The support bot is a small program of ours, not a model: no key, no network, real runs."
 NEXT = {
     "evalake dashboard": "trends, the matrix, and why each case failed",
-    "evalake test support --candidate v2": "again, once you have mended prompts/v2.md",
+    "evalake test support --candidate v2": "again, once prompts/v2.md has the fix",
     "evalake init ../my-evals": "a workspace for your own product",
 }
 
@@ -57,6 +57,6 @@ def _show(test: "ChangeTest") -> None:
     for summary in filter(None, (test.production_summary, test.candidate_summary)):
         say(f"  {summary.variant}: {wording.passes(summary)} passed")
     for section in sections(test, cards=2, rows=10):
-        if section.title in ("Regressions", "Cleared as noise", "What changed"):
+        if section.title in ("Regressions", "Diagnosis", "Cleared as noise"):
             say(f"\n{section.title}", "bold underline")
             show_parts(section.parts)
