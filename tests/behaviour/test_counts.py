@@ -101,6 +101,14 @@ def test_a_handoff_counts_once_and_an_offer_not_at_all():
     assert counted(output=offered, tool_calls=[])["handoffs"] == 0
 
 
+def test_a_models_replies_are_its_calls_but_an_endpoints_are_not():
+    talk = Transcript(messages=[Message("user", "Hi"), Message("assistant", "Hi")], tool_calls=[])
+    model = Snapshot(variant="v", variant_hash="v", target="model")
+
+    assert count_behaviour(talk, model, Expects(False, False), {})["model_calls"].value == 1
+    assert "model_calls" not in count_behaviour(talk, ENDPOINT, Expects(False, False), {})
+
+
 def test_what_was_cut_short_is_not_counted():
     counts = counted(turns=[Turn()], turns_cut=True, tool_calls=[], tool_calls_cut=True)
 

@@ -157,7 +157,7 @@ def test_the_baseline_is_found_whatever_the_preview_url(shop):
     assert (found.code, found.outputs["verdict"]) == (1, "blocked")
     assert set(shop.asked) == {"/preview"}
     assert (other.code, other.outputs["verdict"]) == (3, "undecided")
-    assert "mode: record" in other.summary
+    assert "record mode" in other.summary
 
 
 def test_a_production_that_errors_is_not_recorded(shop):

@@ -119,11 +119,11 @@ def all_calls(transcript: Transcript) -> list[ToolCall] | None:
 def _model_calls(transcript: Transcript, snapshot: Snapshot) -> int | None:
     if transcript.turns:
         return None if transcript.turns_cut else len(transcript.turns)
-    # A recorded conversation that holds its own tool calls has a message for each model call.
+    # A conversation that holds its own tool calls has a message for each call to the model.
     said = [message for message in transcript.messages if message.role == "assistant"]
     calls = transcript.tool_calls
     whole = calls is not None and len(calls) == sum(len(message.tool_calls) for message in said)
-    return len(said) if snapshot.target == "recorded" and whole else None
+    return len(said) if snapshot.target in ("model", "recorded") and whole else None
 
 
 def _repeated(calls: list[ToolCall]) -> Iterator[ToolCall]:

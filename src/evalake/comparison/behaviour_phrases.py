@@ -22,7 +22,7 @@ _GO_AHEAD = re.compile(
 )
 _OPEN = re.compile(r"\b(?:which|what|how|where|when|why|who|provide|specify|reason)\b")
 _YES = re.compile(
-    r"(?<!not )(?<!n't )(?<!to )\b(?:yes|yeah|yep|yup|i confirm|confirmed|confirm|go ahead|proceed|"
+    r"(?<!not )(?<!n't )(?<!to )\b(?:yes|yeah|yep|yup|confirm(?:ed|ing)?|go ahead|proceed|"
     r"do it|go for it|please do|(?:let's|i'll) (?:do|go)|"
     r"(?:sounds|looks) (?:good|great|fine|right|perfect)|(?:that|it)(?:'s| is) (?:all )?"
     r"(?:correct|right|fine)|that works)\b"

@@ -110,9 +110,7 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
             plan, max_cost=inputs.max_cost, on_progress=on_progress
         )
     if not stored and test.run_id is None and plan.sides.same_deployment:
-        test.warnings.append(
-            "Run this action with `mode: record` on the base branch to store them."
-        )
+        test.warnings.append("Run this action in record mode on the base branch to store them.")
     return redact(test)
 
 
