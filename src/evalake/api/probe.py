@@ -59,18 +59,22 @@ def try_evaluation(
     file: str | Path,
     message: str | None = None,
     *,
+    inputs: dict[str, Any] | None = None,
     variant: str | None = None,
     environment: str | None = None,
     allow_production: bool = False,
     workspace: WorkspaceLike = None,
 ) -> Probe:
-    """Send one message, by default the first case's, to a variant, by default production."""
+    """Send one message, by default the first case's, to a variant, by default production.
+
+    `inputs` fill the variant's prompt in place of the first case's fields.
+    """
     found = Workspace.find(workspace)
     evaluation = load_evaluation(found.locate_one(file), environment=environment, workspace=found)
     chosen = evaluation.variant(variant) if variant else _default_variant(evaluation)
     first = evaluation.cases[0]
     fields = {k: v for k, v in first.fields.items() if k not in ("follow_ups", "customer")}
-    case = replace(first, fields=fields)
+    case = replace(first, fields=fields | {"messages": None} | inputs if inputs else fields)
     if message is not None:
         chosen, case = _asking(chosen, fields, message)
     # Nothing is graded, so the judge needs no key.

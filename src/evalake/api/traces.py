@@ -75,6 +75,7 @@ def import_langfuse(
     *,
     region: str | None = None,
     url: str | None = None,
+    keys: tuple[str, str] | None = None,
     trace_ids: Sequence[str] = (),
     days: float = 7,
     out: str | Path | None = None,
@@ -87,14 +88,14 @@ def import_langfuse(
 ) -> Imported:
     """Like `import_traces`, from a Langfuse project: its recent traces, or those named.
 
-    The keys are read from LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.
+    Without `keys` (public, secret), they are read from LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY.
     """
     from evalake.traces.langfuse import Langfuse, base_url
 
     selection, shape, path = _options(only, below, score, kind, out, workspace)
     if not 0 < days <= MAX_DAYS or limit < 1:
         raise InputError(f"days must be above 0 and at most {MAX_DAYS:,}, and limit at least 1.")
-    with Langfuse(base_url(region, url)) as langfuse:
+    with Langfuse(base_url(region, url), keys) as langfuse:
         if trace_ids:
             traces = langfuse.by_id(trace_ids)
         else:

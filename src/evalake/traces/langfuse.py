@@ -70,14 +70,15 @@ def base_url(region: str | None, url: str | None) -> str:
 
 
 class Langfuse(AbstractContextManager["Langfuse"]):
-    """One project, opened with the keys in the environment."""
+    """One project, opened with its public and secret key, by default those in the environment."""
 
-    def __init__(self, url: str) -> None:
-        if missing := [name for name in _KEYS if not os.environ.get(name, "").strip()]:
+    def __init__(self, url: str, given: tuple[str, str] | None = None) -> None:
+        values = dict(zip(_KEYS, given or (os.environ.get(n, "") for n in _KEYS), strict=True))
+        if missing := [name for name, value in values.items() if not value.strip()]:
             raise InputError(
                 f"Set {' and '.join(missing)}. Find them in the Langfuse project's settings."
             )
-        keys = ":".join(protect(os.environ[name].strip(), name) for name in _KEYS)
+        keys = ":".join(protect(value.strip(), name) for name, value in values.items())
         token = protect(base64.b64encode(keys.encode()).decode(), _KEYS[1])
         self.url = url
         self._client = httpx.Client(headers={"Authorization": f"Basic {token}"}, timeout=TIMEOUT_S)
