@@ -155,6 +155,8 @@ def test_an_edit_made_elsewhere_is_never_overwritten(make, project, name):
         ({"keys": {"variants.v2.python": "bot.py:reply"}}, "code"),
         ({"keys": {"graders.1": {"type": "Python", "code": "1"}}}, "runs code"),
         ({"update_cases": {"a": {"checks": [{"type": "command", "command": "x"}]}}}, "run code"),
+        ({"prompts": {"v1": "Say {{$env.HOME}}"}}, "would send a variable"),
+        ({"keys": {"graders.1": 'not: "${HOME}"'}}, "would read a variable"),
         ({"keys": {"vars.host": "x"}}, "variables"),
     ],
 )

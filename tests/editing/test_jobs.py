@@ -89,6 +89,7 @@ def test_a_first_baseline_and_then_a_test_of_one_case(bot):
         ("run", {"file": "../bot.yaml"}, "no evaluation"),
         ("test", {"case_ids": ["x"]}, 'no case "x"'),
         ("test", {"model": "${HOME}"}, "variable of the environment"),
+        ("test", {"system": "{{$env.PATH}}"}, "would send a variable"),
         ("baseline", {"name": "last"}, "cannot name a baseline"),
     ],
 )

@@ -15,11 +15,13 @@ from evalake.evaluations.editing_draft import Draft, EditConflict as EditConflic
 from evalake.evaluations.editing_impact import Impact as Impact, impact_of
 from evalake.evaluations.editing_paths import inside, locate
 from evalake.evaluations.editing_values import value_at
+from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.parsing.secrets import redact
 from evalake.parsing.yaml import MAX_DEPTH, load_yaml, plain
 from evalake.records import Case
+from evalake.targets.variant import Variant
 
 Key = str | KeyPath
 """`gate.min_score`; or, where a name has a dot in it, `("variants", "gpt-4.1", "model")`."""
@@ -54,10 +56,16 @@ class Opened(Struct, kw_only=True):
     """Covers the file, its dataset and its prompt files."""
     text: str
     settings: dict[str, Any]
-    cases: list[Case]
-    problem: str | None
+    cases: list[Case] = []
+    prompts: dict[str, str] = {}
+    """Each variant's system prompt."""
+    inputs: list[str] = []
+    """The fields of a case that its variants are asked."""
+    environments: dict[str, bool] = {}
+    """Whether each is marked production."""
+    problem: str | None = None
     """Why it could not be run."""
-    cases_read_only: str | None
+    cases_read_only: str | None = None
     """Why its cases cannot be edited."""
 
 
@@ -73,27 +81,35 @@ def open_evaluation(
 ) -> Opened:
     """Read an evaluation for editing, valid or not. `file` is a name or a path in the workspace."""
     draft = read_draft(file, workspace)
-    version, document = draft.version(), plain(draft.document)
-    cases, problem, read_only = [], None, None
+    document = plain(draft.document)
+    opened = Opened(
+        name=evaluation_name(draft.path),
+        path=draft.name,
+        version=draft.version(),
+        text=draft.text,
+        settings=document if isinstance(document, dict) else {},
+    )
+    if evaluation := loaded(draft, environment):
+        variants, named = evaluation.variants, evaluation.spec.environments
+        opened.cases = evaluation.cases
+        opened.prompts = {name: v.settings.get("system") or "" for name, v in variants.items()}
+        opened.inputs = list(dict.fromkeys(n for v in variants.values() for n in inputs_of(v)))
+        opened.environments = {name: choose_environment(named, name).production for name in named}
     try:
-        cases = draft.load(environment, check=False).cases
         draft.load(environment)
     except InputError as error:
-        problem = redact(str(error))
+        opened.problem = redact(str(error))
     try:
         draft.dataset()
     except InputError as error:
-        read_only = str(error)
-    return Opened(
-        name=evaluation_name(draft.path),
-        path=draft.name,
-        version=version,
-        text=draft.text,
-        settings=document if isinstance(document, dict) else {},
-        cases=cases,
-        problem=problem,
-        cases_read_only=read_only,
-    )
+        opened.cases_read_only = str(error)
+    return opened
+
+
+def inputs_of(variant: Variant) -> list[str]:
+    """The fields of a case that fill its prompts."""
+    names = {name.partition(".")[0] for name in variant.variables} - set(variant.context.variables)
+    return sorted(names if variant.templates.message_names else names | {"input"})
 
 
 def evaluation_version(file: str | Path, *, workspace: WorkspaceLike = None) -> str:
@@ -197,6 +213,9 @@ def apply_edit(
     for variant, prompt in as_data(edit.prompts).items():
         _edit_prompt(draft, variant, prompt)
     new = draft.load(environment)
+    if not trusted:
+        earlier = old.variants.values() if old else ()
+        editing_guard.check_prompts(earlier, new.variants.values(), new.spec)
     if old and changes_cases:
         expected = len(old.cases) + len(edit.add_cases) - len(set(edit.delete_cases))
         if len(new.cases) < expected:

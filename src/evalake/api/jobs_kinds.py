@@ -17,7 +17,7 @@ from evalake.api.common import open_store
 from evalake.api.jobs_files import Job
 from evalake.api.results import RunResult
 from evalake.errors import InputError, Stopped, suggest
-from evalake.evaluations.editing_guard import refuse_references
+from evalake.evaluations.editing_guard import check_override, refuse_references
 from evalake.evaluations.editing_paths import locate
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace
@@ -173,6 +173,8 @@ def test(
         diagnose=diagnose,
         test_id=job.test_id,
     )
+    sides = plan.sides
+    check_override(evaluation.variant(sides.candidate_name), sides.candidate, evaluation.spec)
 
     def work(on_progress: OnProgress) -> Outcome:
         stored = open_store(workspace).entries(ChangeTest, test_id=job.test_id)

@@ -5,7 +5,7 @@ the environment or a key anywhere new. Whoever edits the file's own text may do 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,21 @@ from typing import Any
 from evalake.errors import InputError, KeyPath, SettingError
 from evalake.evaluations.editing_paths import GRADER_KEYS, inside, named_files
 from evalake.evaluations.editing_values import dotted, fingerprint, value_at
+from evalake.evaluations.environments import choose_environment
+from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.code import Command, Python
 from evalake.graders.registry import find_grader
 from evalake.parsing import vault
-from evalake.parsing.secrets import REFERENCE
+from evalake.parsing.secrets import REFERENCE, SECRET_NAME
 from evalake.parsing.templates import placeholders
 from evalake.parsing.yaml import fold
 from evalake.targets import credentials
+from evalake.targets.variant import Variant
 
 _BY_HAND = "Edit the file's text to do that."
-# Folded. Nothing is read from the environment in these.
+# Folded. In these, `${NAME}` is plain text.
 _DATA = ("prompt", "system", "tools", "responseformat", "note", "records", "name", "description")
-_GRADER_DATA = ("expected", "criteria", "rubric", "pattern", "schema", "extract")
 _VARIABLES = ("environments", "vars")
 # Top-level fields that are variables too.
 _OWN_FIELDS = ("input", "expected", "question", "contexts", "answer")
@@ -48,12 +50,11 @@ def check_settings(old: Any, new: Any, folder: Path, workspace: Workspace) -> No
     for key in (*_VARIABLES, *_OWN_FIELDS):
         if fingerprint(value_at(old, (key,))) != fingerprint(value_at(new, (key,))):
             raise InputError(f"{key}: variables cannot be changed from here. {_BY_HAND}")
-    variants = value_at(new, ("variants",))
-    places: list[KeyPath] = [(key,) for key in _CALLERS]
-    places += [("variants", name) for name in variants] if isinstance(variants, dict) else []
-    for at in places:
-        if fingerprint(value_at(old, at)) != fingerprint(value_at(new, at)):
-            _check_caller(at, value_at(old, at), value_at(new, at))
+    for key in _CALLERS:
+        _check_caller((key,), value_at(old, (key,)), value_at(new, (key,)))
+    before, after = (value_at(each, ("variants",)) for each in (old, new))
+    for name, variant in after.items() if isinstance(after, dict) else ():
+        _check_variant(name, before if isinstance(before, dict) else {}, variant)
     known = {(at[-1], text) for at, text in named_files(old)}
     for at, text in named_files(new):
         if (at[-1], text) in known:
@@ -65,17 +66,60 @@ def check_settings(old: Any, new: Any, folder: Path, workspace: Workspace) -> No
         _check_graders(key, _listed(value_at(old, (key,))), _listed(value_at(new, (key,))))
 
 
+def check_prompts(old: Iterable[Variant], new: Iterable[Variant], spec: EvaluationSpec) -> None:
+    """A prompt can read a variable too, from whichever file it comes."""
+    private = _private_variables(spec)
+
+    def reads(variant: Variant) -> set[str]:
+        text = f"{variant.spec.prompt} {variant.settings.get('system')}"
+        named = {n for n in variant.variables if fold(n.partition(".")[0]) in private}
+        found = {match[0] for match in REFERENCE.finditer(text) if match["kind"]}
+        return found | {f"{{{{{name}}}}}" for name in named}
+
+    allowed = [(_addresses(_settings(each.settings)), reads(each)) for each in old]
+    for variant in new:
+        address, wanted = _addresses(_settings(variant.settings)), reads(variant)
+        if wanted and not any(address == there and wanted <= known for there, known in allowed):
+            raise InputError(
+                f'Variant "{variant.name}": {min(wanted)} would send a variable of the'
+                f" environment. {_BY_HAND}"
+            )
+
+
+def check_override(written: Variant, tested: Variant, spec: EvaluationSpec) -> None:
+    """For a candidate that a request has changed."""
+    _check_caller((), written.settings, tested.settings)
+    check_prompts([written], [tested], spec)
+
+
+def _private_variables(spec: EvaluationSpec) -> set[str]:
+    scopes = [
+        spec.vars,
+        *(choose_environment(spec.environments, n).variables for n in spec.environments),
+    ]
+    return {
+        fold(name)
+        for scope in scopes
+        for name, value in scope.items()
+        if SECRET_NAME.search(name) or REFERENCE.search(str(value))
+    }
+
+
+def _check_variant(name: str, old: dict[str, Any], new: Any) -> None:
+    """A new variant may be a copy of any other."""
+    for other in () if name in old else old.values():
+        with suppress(InputError):
+            return _check_caller(("variants", name), other, new)
+    return _check_caller(("variants", name), old.get(name), new)
+
+
 def _check_graders(place: str, old: list[Any], new: list[Any]) -> None:
     known = set(map(fingerprint, old))
-    for grader in new:
-        if not isinstance(grader, dict) or fingerprint(grader) in known:
-            continue
+    for grader in (each for each in new if fingerprint(each) not in known):
         for at, text in _leaves(grader):
-            if at[0] in _GRADER_DATA or at[0] in _DATA:
-                continue
-            if at[-1] == "type" and _runs_code(text):
+            if at[-1:] == ("type",) and _runs_code(text):
                 raise InputError(f"{place}: a grader that runs code cannot be added. {_BY_HAND}")
-            if at[-1] == "apikey" and not vault.is_ticket(text):
+            if at[-1:] == ("apikey",) and not vault.is_ticket(text):
                 raise InputError(f"{place}: a grader cannot be given a key from here. {_BY_HAND}")
             _refuse_reference((place, *at), text)
             _refuse_routing((place, *at))
@@ -83,8 +127,8 @@ def _check_graders(place: str, old: list[Any], new: list[Any]) -> None:
 
 def _check_caller(at: KeyPath, old: Any, new: Any) -> None:
     """Of the settings that one address receives."""
-    if at == ("dataset",) and isinstance(new, list):
-        return  # its cases
+    if fingerprint(old) == fingerprint(new) or (at == ("dataset",) and isinstance(new, list)):
+        return
     before, after = _settings(old), _settings(new)
     for keys, text in sorted(after - before):
         _refuse_reference((*at, *keys), text)
