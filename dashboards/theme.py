@@ -17,7 +17,8 @@ COLOURS = {
 }
 _ROOT, _RULES = _BASE.replace("color-scheme: light dark;", "").split("}", 1)
 _OWN = "".join(
-    (TEMPLATES / name).read_text(encoding="utf-8") for name in ("style.css", "pages.css")
+    (TEMPLATES / name).read_text(encoding="utf-8")
+    for name in ("style.css", "pages.css", "editing.css")
 )
 # Nested, so that the reports' rules reach our HTML and leave Streamlit's own alone.
 STYLE = _ROOT + "} .ev {" + _RULES + "}" + _OWN
