@@ -85,6 +85,13 @@ def diagnose(
     return found
 
 
+def failing_cases(
+    target: str, case_ids: Sequence[str] = (), *, workspace: WorkspaceLike = None
+) -> list[str]:
+    """The cases that `diagnose` would take. It refuses the same names, and makes no call."""
+    return _failing(open_store(workspace), *_find(target, workspace), case_ids)
+
+
 def get_diagnoses(target: str = "last", *, workspace: WorkspaceLike = None) -> Diagnoses:
     """What is stored for a change test or `RUN[:VARIANT]`, with the true pass rate. No calls."""
     column, test = _find(target, workspace)
