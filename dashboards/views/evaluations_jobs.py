@@ -93,7 +93,9 @@ def watch(first: jobs.Job) -> None:
 
 def _job(job: jobs.Job) -> None:
     locked, key = context.read_only(), f"card-{job.job_id}"
-    with st.container(border=True, horizontal=True, vertical_alignment="center", key=key):
+    with st.container(
+        border=True, horizontal=True, wrap=False, vertical_alignment="center", key=key
+    ):
         widgets.draw("evaluations", "job", job, TITLES.get(job.kind, job.kind))
         cancelling = job.active and st.button("Cancel", key=f"cancel-{key}", disabled=locked)
         stopped = not job.active and job.status != "finished"

@@ -108,7 +108,7 @@ def _cases(wizard: Wizard) -> None:
             notes = [case.get("metadata", {}).get("behaviour"), *case["checks"]]
             notes += [f"tag: {tag}" for tag in case.get("tags", ())]
             shown_notes = [note for note in notes if note and isinstance(note, str)]
-            title, was = case.get("title") or case["id"], case["id"] not in wizard.unticked
+            title, was = case.get("title") or "Your own", case["id"] not in wizard.unticked
             is_kept = ticked(case["id"], title, case.get("input", ""), shown_notes, was)
             (wizard.unticked.discard if is_kept else wizard.unticked.add)(case["id"])
         with heading:
@@ -181,7 +181,7 @@ def _finish(wizard: Wizard) -> None:
 
 
 def _baseline(job: jobs.Job) -> None:
-    widgets.draw("setup", "steps", STEPS, "baseline", ())
+    widgets.draw("setup", "steps", STEPS, None, ())
     evaluations_jobs.watch(job)
     if job.status == "finished":
         widgets.draw("setup", "done", job)

@@ -121,7 +121,7 @@ def _drafts(found: Imported) -> None:
 
 
 def ticked(key: str, title: str, body: object, notes: Sequence[str], value: bool) -> bool:
-    with st.container(horizontal=True, border=True, key=f"card-{key}"):
+    with st.container(horizontal=True, wrap=False, border=True, key=f"card-{key}"):
         shown = widgets.label(f"Keep {title[:80]}")
         is_ticked = st.checkbox(shown, value, key=f"tick-{key}", label_visibility="collapsed")
         widgets.draw("setup", "draft", title, body, notes)

@@ -80,6 +80,17 @@ def test_a_first_baseline_and_then_a_test_of_one_case(bot):
     assert bot.answered == 6 * 3 + 1
 
 
+def test_a_diagnosis(bot):
+    bot.reply = "no"
+    run_id = evalake.run("bot").run_id
+    with pytest.raises(NotFoundError, match='no case "x"'):
+        start_job("diagnose", target="last", case_ids=["x"])
+
+    job = wait_for_job(start_job("diagnose", target="last", case_ids=["c1"]).job_id, 120)
+
+    assert (job.status, job.run_id, list(job.outcome["causes"])) == ("finished", run_id, ["c1"])
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "message"),
     [

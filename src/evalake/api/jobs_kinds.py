@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from evalake.api import change_tests, promotions, runs
+from evalake.api import change_tests, diagnoses, promotions, runs
 from evalake.api.common import open_store
 from evalake.api.jobs_files import Job
 from evalake.api.results import RunResult
@@ -180,6 +180,15 @@ def test(
         stored = open_store(workspace).entries(ChangeTest, test_id=job.test_id)
         if stored and not stored[-1].stop_reason:
             made = stored[-1]
+            if diagnose and made.regressions:  # only its diagnosis was cut short
+                diagnoses.diagnose(
+                    made.test_id,
+                    case_ids=[each.case_id for each in made.regressions],
+                    allow_production=allow_production,
+                    max_cost=max_cost,
+                    on_progress=on_progress,
+                    workspace=workspace,
+                )
         else:
             made = change_tests.start_change_test(
                 plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
@@ -188,6 +197,43 @@ def test(
         if made.stop_reason:
             raise Stopped(made.stop_reason)
         return {"summary": made.summary, "verdict": made.verdict}
+
+    return work
+
+
+@kind
+def diagnose(
+    job: Job,
+    workspace: Workspace,
+    *,
+    target: str,
+    case_ids: tuple[str, ...] = (),
+    allow_production: bool = False,
+    max_cost: float | None = None,
+) -> Work:
+    """Find why the cases of a change test, or of `RUN[:VARIANT]`, fail."""
+    # Pinned, because `last` may mean another run by the time that it is resumed.
+    known = diagnoses.get_diagnoses(target, workspace=workspace)
+    target = job.options["target"] = known.test_id or f"{known.run_id}:{known.variant}"
+    diagnoses.failing_cases(target, case_ids, workspace=workspace)
+    made = open_store(workspace).run(known.run_id)
+    job.evaluation, job.path = made.evaluation, made.path
+    _load(job, workspace, made.evaluation, made.environment).limits_with(max_cost=max_cost)
+    job.run_id, job.test_id = known.run_id, known.test_id
+
+    def work(on_progress: OnProgress) -> Outcome:
+        found = diagnoses.diagnose(
+            target,
+            case_ids=case_ids,
+            allow_production=allow_production,
+            max_cost=max_cost,
+            on_progress=on_progress,
+            workspace=workspace,
+        ).diagnoses
+        if left := sum(not each.finished for each in found):
+            raise Stopped(f"The diagnosis of {left:,} of {len(found):,} cases was cut short.")
+        causes = {each.case_id: each.cause for each in found}
+        return {"summary": f"Cases diagnosed: {len(found):,}.", "causes": causes}
 
     return work
 
