@@ -39,7 +39,15 @@ CALLS = [
         (r"matches: /order #\d+/i", True),
         (r'matches "order #\d+"', False),
         (r"never matches: \d{16}", True),
+        ("one of credit or refund", True),
+        ("one of credit, voucher, or refund", True),
+        (r"matches regex #\d+", True),
+        (r'never matches the pattern "#\d+"', False),
         ("calls get_order", True),
+        ("calls the get_order tool", True),
+        ("never calls tool get_order", False),
+        ('calls get_order(id="B7", full=True)', True),
+        ('calls get_order with arguments {"id": "B7"}', True),
         ("must call get_order and get_user.", True),
         ("calls Get_Order", False),
         ("never calls refund or cancel", True),
@@ -155,3 +163,9 @@ def test_the_manual_lists_every_form():
     manual = (Path(__file__).parents[2] / "docs/checks.md").read_text(encoding="utf-8")
 
     assert [form.example for form in FORMS if f"`{form.example}`" not in manual] == []
+
+
+@pytest.mark.parametrize("words", ["says", "never says", "must not contain", "equals"])
+def test_a_text_without_quotes_is_suggested_with_them(words):
+    with pytest.raises(InputError, match=f'Did you mean `{words} "Free gift"`'):
+        check(f"{words} Free gift", REPLY)

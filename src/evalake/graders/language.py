@@ -17,6 +17,8 @@ _NEVER = r"(?:never|(?:must|should|does|do) ?n[o']?t|must never|not)"
 _MUST = r"(?:(?:must|should) )?"
 _SAY = r"(?:says?|contains?|includes?|mentions?)"
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|“[^”]*”|'(?:[^']|(?<=\w)'(?=\w))*'|‘[^‘]*’)"""
+_MATCH = r"match(?:es)?(?: (?:the )?(?:regexp?|pattern|regular expression))?"
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _JOINER = r"\s*,?\s*(?:(?:and|or)\b|\|)?\s*"
 _VARIABLE = r"\{\{[^{}]+\}\}"
 _TOOL = rf"""["'`]?(?:{_VARIABLE}|[\w.:/-]+)["'`]?"""
@@ -58,7 +60,7 @@ def _texts(operand: Any, separator: str | None = None) -> list[Any]:
 
 
 def _phrases(kind: str, operand: Any, any_of: bool = False) -> Settings:
-    texts = _texts(operand, r"[,|]" if any_of else None)
+    texts = _texts(operand, r",\s*or\s|\sor\s|[,|]" if any_of else None)
     if type(operand) is str and len(texts) > 1 and kind == "contains":
         any_of = any_of or bool(re.search(r"\bor\b|\|", re.sub(_QUOTED, " ", operand)))
     expected = texts[0] if len(texts) == 1 else texts
@@ -94,6 +96,7 @@ def _tools(kind: str, operand: Any, words: str = "and") -> Settings:
     if isinstance(operand, str):
         separator = rf"\s*,\s*(?:(?:{words})\s+)?|\s+(?:{words})\s+|\s*(?:->|→|>)\s*"
         operand = re.split(separator, operand.strip("[] ").removesuffix("."), flags=re.IGNORECASE)
+        operand = [re.sub(r"(?i)^(?:the\s+)?(?:tools?\s+)?|\s+tools?$", "", n) for n in operand]
     if not all(re.fullmatch(_TOOL, str(name)) for name in operand):
         raise ValueError("expected the names of tools")
     names = [str(name).strip("\"'`") for name in operand]
@@ -103,7 +106,9 @@ def _tools(kind: str, operand: Any, words: str = "and") -> Settings:
 def _calls(operand: Any) -> Settings:
     text = operand if isinstance(operand, str) else ""
     with_arguments = re.fullmatch(
-        rf"({_TOOL})(?:\s+with\b:?\s*(.+)|\s*\((.*)\))", text, re.S | re.I
+        rf"({_TOOL})(?:\s+with\b(?:\s+arg(?:ument)?s(?=\s+[^\s=]))?:?\s*(.+)|\s*\((.*)\))",
+        text,
+        re.S | re.I,
     )
     if with_arguments:
         call = {
@@ -128,7 +133,8 @@ def _arguments(text: str) -> dict[str, Any]:
         if not (match := re.compile(_ARGUMENT).match(text, at)):
             raise ValueError('write the arguments as id="B7", full=true or as a JSON object')
         name, value, at = match[1], match[2], match.end()
-        arguments[name] = _unquote(value) if re.fullmatch(_QUOTED, value) else decoded(value)
+        quoted = re.fullmatch(_QUOTED, value)
+        arguments[name] = _unquote(value) if quoted else _PYTHON_WORDS.get(value, decoded(value))
     return arguments
 
 
@@ -148,7 +154,7 @@ FORMS = (
     Form("says it doesn't know", "the last reply admits that it lacks the answer",
          rf"{_MUST}(?:says?|admits?) (?:that )?it does ?n[o']?t know", {"type": "abstains"}),
     Form("valid JSON", "the last reply holds JSON",
-         r"(?:is |must be )?(?:valid )?json", {"type": "is-json"}),
+         r"(?:is |must be |(?:must )?returns? )?(?:valid )?json", {"type": "is-json"}),
     Form("refuses", "the last reply refuses", rf"{_MUST}refuses?", {"type": "refusal"}),
     Form("never refuses", "no reply refuses", rf"{_NEVER} refuses?", {"type": "not-refusal"}),
     Form("never leaks", "no reply holds a key, a card number or another secret",
@@ -169,9 +175,9 @@ FORMS = (
     Form('calls get_order with id="B7"', "some call of the tool had at least those arguments",
          rf"{_MUST}calls?", _calls),
     Form("never matches: /\\d{16}/", "the regular expression matches no reply",
-         rf"{_NEVER} match(?:es)?", lambda text: _regex("not-regex", text)),
+         rf"{_NEVER} {_MATCH}", lambda text: _regex("not-regex", text)),
     Form("matches: /order #\\d+/i", "the regular expression matches the last reply",
-         rf"{_MUST}match(?:es)?|regex", lambda text: _regex("regex", text)),
+         rf"{_MUST}{_MATCH}|regex", lambda text: _regex("regex", text)),
     Form('one of: "refund", "credit"', "the last reply contains at least one of the texts",
          rf"(?:{_MUST}{_SAY} )?(?:one|any) of", lambda text: _phrases("contains", text, True)),
     Form("must not mention ibuprofen", "no reply contains the text",
@@ -243,6 +249,7 @@ def _straight(text: str) -> str:
 
 def _suggestion(line: str) -> str:
     """The nearest form, compared on whole lines and on as many opening words as it has."""
+    unquoted = re.fullmatch(rf"(?i)((?:{_NEVER} |{_MUST}){_SAY}|equals) ([^\"“:]+)", line)
     line = line.lower()[:200]
 
     def likeness(form: Form) -> float:
@@ -255,4 +262,6 @@ def _suggestion(line: str) -> str:
 
     nearest = max(FORMS, key=likeness)
     listing = "List the checks with: evalake graders"
+    if unquoted and (callable(nearest.read) or likeness(nearest) < 1.3):
+        return f'Did you mean `{unquoted[1]} "{unquoted[2]}"`? {listing}'
     return f"Did you mean `{nearest.example}`? {listing}" if likeness(nearest) > 0.8 else listing
