@@ -284,3 +284,15 @@ def test_importing_the_judges_loads_no_http_client():
     code += "import sys; print(*{'httpx', 'aiohttp', 'litellm', 'polars'} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_braces_in_the_prose_around_a_verdict_are_no_second_object():
+    reply = 'It left {{name}} unfilled.\n```json\n{"score": 0.2}\n```\nSee {name}.'
+
+    assert read_object(reply) == {"score": 0.2}
+
+
+@pytest.mark.parametrize("quote", ['"', "'", ""])
+def test_an_object_quoted_inside_a_broken_one_is_not_the_verdict(quote):
+    with pytest.raises(ValueError, match="not one valid JSON object"):
+        read_object(f'{{{quote}why{quote}: "it said {{"score": 1}}", "score": 0}}')
