@@ -204,3 +204,15 @@ def test_the_command_lists_graders_and_checks():
     assert {"contains", "llm-judge", "failure-origin"} <= {g["type"] for g in listed["graders"]}
     assert "valid JSON" in [each["example"] for each in listed["checks"]]
     assert "ignore_case" in printed("equals")
+
+
+def test_an_empty_variable_leaves_the_rest_of_a_list_to_check():
+    specs = [
+        {"type": "not-contains", "expected": ["guaranteed", "{{banned}}"]},
+        {"type": "no-leak", "values": ["{{banned}}"]},
+        {"type": "contains", "expected": ["{{banned}}"]},
+    ]
+
+    found = grades(specs, "It is guaranteed: 4111 1111 1111 1111", {"banned": ""})
+
+    assert [each.status for each in found] == ["failed", "failed", "skipped"]

@@ -43,8 +43,8 @@ class Grader(Struct, frozen=True, kw_only=True, dict=True):
     """Other spellings of options, each with the field that it means."""
     literal: ClassVar[tuple[str, ...]] = ()
     """Options that are taken as written, with no `{{name}}` or `${NAME}` filled."""
-    skips_empty_list: ClassVar[bool] = False
-    """A variable that holds an empty list leaves it nothing to check."""
+    itemised: ClassVar[tuple[str, ...]] = ()
+    """Options whose items are checked one by one. An item with an empty variable is left out."""
     source: ClassVar[Source] = "deterministic"
     """Given to each of its grades that names no other source."""
 

@@ -75,7 +75,6 @@ class Rule:
                 own = self.options.get(name)
                 self.options[name] = default | own if isinstance(own, dict) else own or default
         self.variables = sorted(placeholders(self.templates))
-        self._skips: dict[str, Skip] = {}
         self._plan = [
             (name, template, _sole_variable(template), fields[name].type in _FREE_TEXT)
             for name, template in self.templates.items()
@@ -133,13 +132,24 @@ class Rule:
     def _fill(self, case: Case) -> Grader:
         values = {}
         for variable in self.variables:
-            values[variable] = value = self.value_of(variable, case)
-            if value is None or (self.cls.skips_empty_list and value in ([], "[]")):
-                if variable not in self._skips:
-                    self._skips[variable] = Skip(reason=f"the case has no {variable}")
-                return self._skips[variable]
+            value = self.value_of(variable, case)
+            if value is not None and not (self.cls.itemised and value in ([], "[]")):
+                values[variable] = value
         options = self.options.copy()
         for name, template, sole, free_text in self._plan:
+            if len(values) < len(self.variables) and (
+                absent := [each for each in placeholders(template) if each not in values]
+            ):
+                items = template if name in self.cls.itemised and type(template) is list else []
+                template = [item for item in items if values.keys() >= set(placeholders(item))]
+                if (
+                    not template
+                    and name in self.cls.itemised
+                    and _fields(self.cls)[name].default == ()
+                ):
+                    continue
+                if not template:
+                    return Skip(reason=f"the case has no {min(absent)}")
             value = values[sole] if sole else fill(template, values)
             if type(value) is str and not free_text:
                 value = value.strip()

@@ -124,6 +124,7 @@ class NoLeak(TextGrader, frozen=True, kw_only=True):
 
     type = "no-leak"
     forbids = True
+    itemised = ("values", "patterns")
 
     values: tuple[str, ...] = ()
     patterns: tuple[str, ...] = ()

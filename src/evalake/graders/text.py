@@ -170,7 +170,7 @@ class Contains(TextGrader, frozen=True, kw_only=True):
     """
 
     type = "contains"
-    skips_empty_list = True
+    itemised = ("expected",)
 
     expected: Any = "{{expected}}"
     any: bool = False

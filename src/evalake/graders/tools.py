@@ -55,7 +55,7 @@ class ToolCalled(ToolGrader, frozen=True, kw_only=True):
 
     type = "tool-called"
     synonyms: ClassVar = _TOOL_SYNONYMS
-    skips_empty_list = True
+    itemised = ("expected",)
     survives = "passed"
 
     expected: list[str]
@@ -75,7 +75,7 @@ class ToolNotCalled(ToolGrader, frozen=True, kw_only=True):
     type = "tool-not-called"
     aliases = ("not-tool-called",)
     synonyms: ClassVar = _TOOL_SYNONYMS
-    skips_empty_list = True
+    itemised = ("expected",)
 
     expected: list[str]
 
