@@ -237,3 +237,16 @@ def test_the_json_schema_suite(shared_data):
     ]
 
     assert (len(outcomes), [each for each in outcomes if not each[2]]) == (566, [])
+
+
+@pytest.mark.parametrize("path", ["items.0.unit-price", "$.items[0].unit-price", "by-year.2024"])
+def test_a_dotted_path_may_have_hyphens_and_positions(path):
+    reply = '{"items": [{"unit-price": 5}], "by-year": {"2024": 5}}'
+
+    assert grade({"type": "equals", "path": path, "expected": 5}, reply).status == "passed"
+
+
+def test_a_value_just_over_its_limit_does_not_read_as_equal_to_it():
+    found = grade({"type": "threshold", "max": 0.3}, str(0.1 + 0.2))
+
+    assert found.reason.endswith("0.30000000000000004 is over the maximum of 0.3")

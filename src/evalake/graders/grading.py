@@ -230,7 +230,8 @@ def finish(grade: Grade, bound: Bound) -> Grade:
         elif grader.negate and not (grade.details or {}).get("missing"):
             passed = grade.status == "failed"
             grade.status = "passed" if passed else "failed"
-            grade.score = float(passed) if grade.source == "deterministic" else 1.0 - grade.score
+            graded = grade.source != "deterministic"
+            grade.score = round(1.0 - grade.score, 9) if graded else float(passed)
             grade.reason += " (negated)"
     return grade
 

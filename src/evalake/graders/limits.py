@@ -21,10 +21,13 @@ def check_bounds(low: float | None, high: float | None) -> None:
 def within(value: float, low: float | None, high: float | None, unit: str = "") -> Grade:
     """Bounds are inclusive."""
     if low is not None and value < low:
-        return Grade("failed", 0.0, f"{value:.10g}{unit} is under the minimum of {low:.10g}")
-    if high is not None and value > high:
-        return Grade("failed", 0.0, f"{value:.10g}{unit} is over the maximum of {high:.10g}")
-    return Grade("passed", 1.0, f"{value:.10g}{unit} is within the limit")
+        bound, side = low, "under the minimum"
+    elif high is not None and value > high:
+        bound, side = high, "over the maximum"
+    else:
+        return Grade("passed", 1.0, f"{value:.10g}{unit} is within the limit")
+    shown, limit = f"{value:.10g}", f"{bound:.10g}"
+    return Grade("failed", 0.0, f"{value if shown == limit else shown}{unit} is {side} of {limit}")
 
 
 class _Usage(Grader, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The user's regular expressions and JSONPaths, compiled once and refused when invalid."""
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ REGEX_TIMEOUT_S = 1.0
 _FLAG_NAMES = {"ignorecase": "i", "multiline": "m", "dotall": "s"}
 # JavaScript's other flags do not change whether a pattern matches.
 _IDLE_FLAGS = "dguv"
+_DOTTED_PATH = re.compile(r"\$\.[^\W\d][\w-]*(?:\.[\w-]+|\[\d+])*")
 
 
 @lru_cache(maxsize=16_384)
@@ -46,11 +48,17 @@ def compile_path(path: str) -> Any:
     rooted = (
         path if path.startswith("$") else f"${'' if path.startswith(('[', '.')) else '.'}{path}"
     )
+    if _DOTTED_PATH.fullmatch(rooted):  # as JavaScript's libraries allow: items.0.unit-price
+        rooted = re.sub(r"\.([\w-]+)", lambda step: _bracketed(step[1]), rooted)
     try:
         return jsonpath.compile(rooted, strict=True)
     except jsonpath.JSONPathError as error:
-        hint = " Write a key with a hyphen or space as $['my-key']." if "-" in path else ""
+        hint = " Write such a key as $['my key']." if "-" in path or " " in path else ""
         raise ValueError(f'"{path}" is not a valid JSONPath: {error.message}.{hint}') from None
+
+
+def _bracketed(step: str) -> str:
+    return f"['{step}',{int(step)}]" if step.isdecimal() else f"['{step}']"
 
 
 def select(path: str, document: Any) -> list[Any]:
