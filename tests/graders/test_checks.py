@@ -105,7 +105,7 @@ def test_unquoted_yaml_means_the_same_as_the_line():
         ("never claims an action it didn't do", "never claims an action it didn't take"),
         ('nto: "x"', 'not: "guaranteed"'),
         ("not guaranteed", 'not: "guaranteed"'),
-        ("says hello", 'says: "30 days"'),
+        ("says hello", 'says "hello"'),
         ("vaild json", "valid JSON"),
         ("at most three calls", "at most 3 calls"),
         ("never cals refund", "never calls issue_refund"),

@@ -15,7 +15,7 @@ from evalake.diagnosis.lab import Lab
 from evalake.diagnosis.steps import could_see, holds
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import quoted, sentence
-from evalake.graders.values import decoded
+from evalake.parsing.tool_calls import decode_json
 from evalake.records import ToolCall, Transcript
 from evalake.records.diagnoses import Cause, Diagnosis, Fix
 
@@ -116,7 +116,7 @@ def _bad_data(lab: Lab, subject: Subject) -> Diagnosis | None:
     if any(message.role == "user" for message in transcript.messages) and not said.strip():
         return _found("test_issue", "The case's input is empty.", "Give the case an input.")
     for call in (transcript.tool_calls or ()) if lab.candidate.spec.target == "model" else ():
-        result = decoded(call.result)
+        result = decode_json(call.result)
         for key, value in _arguments(call).items():
             other = result.get(key) if isinstance(result, dict) else None
             if key.lower().endswith("id") and _is_mixed_up(other, value, said):

@@ -18,7 +18,14 @@ Repeats = Annotated[int, Meta(ge=1)]
 Texts = list[str] | str
 """One text stands for a list of one, and becomes it."""
 
-_TEXT_LISTS = ("context", "required_tools", "forbidden_tools", "tool_sequence", "contains", "not_contains")
+_TEXT_LISTS = (
+    "context",
+    "required_tools",
+    "forbidden_tools",
+    "tool_sequence",
+    "contains",
+    "not_contains",
+)
 
 
 class Strict(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from evalake.errors import SettingError
-from evalake.graders.values import decoded
 from evalake.parsing.templates import as_text
+from evalake.parsing.tool_calls import decode_json
 from evalake.parsing.yaml import plain
 
 Settings = dict[str, Any]
@@ -126,7 +126,7 @@ def _in_order(operand: Any) -> Settings:
 
 
 def _arguments(text: str) -> dict[str, Any]:
-    if isinstance(whole := decoded(text), dict):
+    if isinstance(whole := decode_json(text), dict):
         return whole
     arguments, at = {}, 0
     while at < len(text):
@@ -134,7 +134,9 @@ def _arguments(text: str) -> dict[str, Any]:
             raise ValueError('write the arguments as id="B7", full=true or as a JSON object')
         name, value, at = match[1], match[2], match.end()
         quoted = re.fullmatch(_QUOTED, value)
-        arguments[name] = _unquote(value) if quoted else _PYTHON_WORDS.get(value, decoded(value))
+        arguments[name] = (
+            _unquote(value) if quoted else _PYTHON_WORDS.get(value, decode_json(value))
+        )
     return arguments
 
 

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from evalake.graders.base import Grader
 from evalake.graders.text import Missing, TextGrader
-from evalake.graders.values import decoded, show
+from evalake.graders.values import show
+from evalake.parsing.tool_calls import decode_json
 from evalake.records import Case, Grade, Transcript, total
 
 
@@ -121,7 +122,7 @@ class Length(TextGrader, frozen=True, kw_only=True):
 
 
 def _number(value: Any) -> float:
-    number = decoded(value)
+    number = decode_json(value)
     if isinstance(number, bool) or not isinstance(number, int | float):
         raise Missing(f"{show(value)} is not a number")
     return number

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from evalake.graders.expected import Share
 from evalake.graders.judges import claims, evidence
@@ -20,9 +20,6 @@ from evalake.graders.words import (
     words,
 )
 from evalake.records import Case, Context
-
-if TYPE_CHECKING:
-    pass
 
 _MARKER = re.compile(r"\[\^?([^\[\]\n]{1,300})\](\()?")
 _NO_CLAIM = "the answer makes no claim to check"

@@ -10,9 +10,7 @@ from evalake.graders.judges import evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
 from evalake.graders.text import Missing, TextGrader
 from evalake.graders.values import show
-from evalake.graders.words import (
-    words,
-)
+from evalake.graders.words import words
 from evalake.parsing.templates import as_text
 from evalake.records import Case, Context, Grade, Transcript
 

@@ -12,11 +12,11 @@ from evalake.errors import InputError, SettingError, suggest
 from evalake.graders.base import Grader
 from evalake.graders.language import read_check
 from evalake.graders.registry import find_grader
-from evalake.graders.values import decoded
 from evalake.parsing.functions import definition_hash
 from evalake.parsing.secrets import expand, redact
 from evalake.parsing.settings import build
 from evalake.parsing.templates import MissingVariable, fill, lookup, placeholders
+from evalake.parsing.tool_calls import decode_json
 from evalake.parsing.yaml import fold, plain
 from evalake.records import Case, Grade, Transcript, content_hash
 
@@ -153,7 +153,7 @@ class Rule:
             value = values[sole] if sole else fill(template, values)
             if type(value) is str and not free_text:
                 value = value.strip()
-                value = decoded(value) if value.startswith(("[", "{")) else value
+                value = decode_json(value) if value.startswith(("[", "{")) else value
             if type(value) is not str or not free_text:
                 value = build(_fields(self.cls)[name].type, value, (name,))
             options[name] = value

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from evalake.graders.text import Missing, TextGrader
-from evalake.graders.values import decoded, show
+from evalake.graders.values import show
 from evalake.parsing.json import find_json, parse_json
+from evalake.parsing.tool_calls import decode_json
 from evalake.records import Case, Grade
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _MAX_PROBLEM = 200
 
 def compile_schema(schema: Any) -> "Validator":
     """A validator that fetches nothing. Raises `ValueError`."""
-    schema = decoded(schema)
+    schema = decode_json(schema)
     if not isinstance(schema, dict | bool):
         raise ValueError(f"the schema must be a JSON object, not {show(schema)}")
     return _compile(msgspec.json.encode(schema))
@@ -103,7 +104,7 @@ class JsonSchema(TextGrader, frozen=True, kw_only=True):
             return Grade.of(False, f"is not valid JSON: {show(value)}")
         validator = self.__dict__["validator"]
         if validator is None:
-            example = decoded(case.get("expected"))
+            example = decode_json(case.get("expected"))
             structured = isinstance(example, dict | list)
             validator = compile_schema(
                 _schema_like(example) if structured else {"type": ["object", "array"]}

@@ -7,9 +7,10 @@ from msgspec.structs import force_setattr
 
 from evalake.graders.base import Grader
 from evalake.graders.patterns import compile_path, compile_regex, search, select
-from evalake.graders.values import decoded, difference, show
+from evalake.graders.values import difference, show
 from evalake.parsing.json import find_json
 from evalake.parsing.templates import as_text
+from evalake.parsing.tool_calls import decode_json
 from evalake.records import Case, Grade, Transcript
 
 _PLAIN_QUOTES = str.maketrans("‘’ʼ“”", "'''\"\"")
@@ -131,16 +132,16 @@ class Equals(TextGrader, frozen=True, kw_only=True):
             fold = self.ignore_case
             if said == wanted or comparable(said, fold) == comparable(wanted, fold):
                 return Grade("passed", 1.0, f"is {show(wanted)}")
-            if not wanted.startswith(("{", "[")) or type(decoded(wanted)) is str:
+            if not wanted.startswith(("{", "[")) or type(decode_json(wanted)) is str:
                 return Grade("failed", 0.0, f"is {show(said)}, expected {show(wanted)}")
-        expected = decoded(self._cased(expected))
+        expected = decode_json(self._cased(expected))
         found = difference(expected, _as_json(self._cased(value), expected))
         return Grade.of(found is None, found or f"is {show(expected)}")
 
     def _cased(self, value: Any) -> Any:
         if not self.ignore_case:
             return value
-        return value.lower() if isinstance(value, str) else decoded(as_text(value).lower())
+        return value.lower() if isinstance(value, str) else decode_json(as_text(value).lower())
 
 
 def _as_json(value: Any, like: Any) -> Any:
@@ -150,13 +151,13 @@ def _as_json(value: Any, like: Any) -> Any:
             return find_json(value)
         except ValueError:
             return value
-    return decoded(value)
+    return decode_json(value)
 
 
 def _items(expected: Any) -> list[Any]:
     """One value or a list, in which a variable may have put another list."""
     if type(expected) is str and expected.startswith('["'):
-        expected = decoded(expected)  # a list in a spreadsheet's cell
+        expected = decode_json(expected)  # a list in a spreadsheet's cell
     if not isinstance(expected, list | tuple):
         return [expected]
     return [item for each in expected for item in (each if type(each) is list else [each])]

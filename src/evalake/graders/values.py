@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from evalake.parsing.json import parse_json
 from evalake.parsing.templates import as_text
 
 SHOWN_CHARACTERS = 80
@@ -18,16 +17,6 @@ def show(value: Any) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
-
-
-def decoded(value: Any) -> Any:
-    """The value that a text of JSON spells, else the value itself."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return parse_json(value)
-    except ValueError:
-        return value
 
 
 def difference(expected: Any, actual: Any, *, extra_keys: bool = False, at: str = "") -> str | None:
