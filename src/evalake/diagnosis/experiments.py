@@ -1,6 +1,7 @@
 """Diagnosis by experiment: search one case, prove the fix, then try it on the others."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from evalake.diagnosis.changes import Changes, Kind, obeys
 from evalake.diagnosis.fixes import advice, on_case, tried_on_sample, variant_fix
 from evalake.diagnosis.lab import Lab, Unscored
 from evalake.diagnosis.noise import PROOF, Noise, count
-from evalake.diagnosis.search import ControlFailed, Found, Inconclusive, Search, members
+from evalake.diagnosis.search import NO_REPEAT, ControlFailed, Found, Inconclusive, Search, members
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import how_to_undo, what_changed
 from evalake.records.change_tests import Counts
@@ -44,8 +45,7 @@ class Experiments:
     def __init__(self, lab: Lab, production: Variant, subjects: Sequence[Subject], keep: Keep):
         self._lab, self._production, self._keep = lab, production, keep
         self._pending = {subject.case.id: subject for subject in subjects}
-        self._good = [subject.good for subject in subjects]
-        self._bad = [subject.bad for subject in subjects]
+        self._noise = Noise().after([s.good for s in subjects], [s.bad for s in subjects])
 
     async def run(self) -> None:
         while self._pending:
@@ -77,8 +77,7 @@ class Experiments:
                 raise
             changes = tied
             search, found = await self._search(changes, subject)
-        self._good.append(search.seen[found.kept])
-        self._bad += [search.seen[each] for each in found.causes if len(changes.listed) > 1]
+        self._noise = self._noise.after(*search.sorted_trials(found.causes))
 
         blamed = _union(found.causes)
         cause = _CAUSES[changes.kind(blamed)]
@@ -88,12 +87,12 @@ class Experiments:
             fix = advice(cause, "Compare the code that answers for the two sides.")
         else:
             fix = variant_fix(lab, fixed, cause, how_to_undo(undone))
-            fix = await tried_on_sample(lab, fix, fixed, self._noise())
+            fix = await tried_on_sample(lab, fix, fixed, self._noise)
         diagnosis = Diagnosis(
             cause=cause,
             basis="experiment",
             evidence=_evidence(changes, found, search),
-            fix=on_case(fix, search.seen[found.kept]) if fix.kind != "advice" else fix,
+            fix=on_case(fix, search.seen[found.kept]),
             culprits=changes.culprits(blamed),
             group=subject.case.id,
             finished=fix.kind == "advice" or fix.status != "untested",
@@ -105,66 +104,80 @@ class Experiments:
         search = Search(
             len(changes.listed),
             lambda taken: self._lab.trial(changes.variant(taken), subject.case),
-            self._noise().for_case(subject.good, subject.bad),
-            subject.bad if subject.confirmed else Counts(),
+            self._noise.for_case(subject.good, subject.bad),
+            subject.fresh,
             changes.put_back,
         )
         return search, await search.find()
 
     async def _try_on_others(self, explanation: _Explanation) -> None:
-        lab, (changes, found, diagnosis, fix) = self._lab, explanation
-        fixed, pooled = changes.variant(found.kept), self._noise()
+        lab, fixed = self._lab, explanation.changes.variant(explanation.found.kept)
         tried: dict[str, Counts] = {}
 
-        async def first(subject: Subject) -> None:
-            try:
+        async def once(subject: Subject) -> None:
+            with suppress(Inconclusive):
                 passed = await lab.trial(fixed, subject.case)
-            except Inconclusive:
-                return
-            count(tried.setdefault(subject.case.id, Counts()), passed)
-            # Kept at once where one trial is proof enough, in case the budget ends this round.
-            if passed and pooled.for_case(subject.good, subject.bad).odds(Counts(1)) >= PROOF:
-                await decide(subject)
+                count(tried.setdefault(subject.case.id, Counts()), passed)
 
-        async def decide(subject: Subject, prior: float = 1.0) -> None:
-            counts, noise = tried[subject.case.id], pooled.for_case(subject.good, subject.bad)
-            try:
-                bounds = {"accept": PROOF / prior, "reject": 5 * prior}
-                if not await lab.passes(fixed, subject.case, noise, counts, **bounds):
-                    return
-                if not await self._fails_without(explanation, subject, noise):
-                    return
-            except Inconclusive:
-                return
-            del self._pending[subject.case.id]
-            evidence = (
-                f"{what_changed(diagnosis.culprits)} That was found on the case"
-                f' "{diagnosis.group}". With the fix, this case passed {counts} new trials too.'
-            )
-            own = fix if fix.kind == "advice" else on_case(fix, counts)
-            self._keep(subject, replace(diagnosis, evidence=evidence, fix=own))
+        async def decide(subject: Subject) -> None:
+            counts = tried[subject.case.id]
+            with suppress(Inconclusive):
+                if await self._shares(explanation, subject, counts, alike, repeats):
+                    del self._pending[subject.case.id]
+                    self._keep(subject, _shared(explanation, counts))
 
         width = lab.linked.session.limits.concurrency
-        await for_each(list(self._pending.values()), first, width)
-        # The more cases the fix helps, the less a pass of one more is likely to be luck.
-        helped = sum(each.passed for each in tried.values())
-        prior = max(1.0, helped / (len(tried) - helped + 1))
-        waiting = [each for each in self._pending.values() if each.case.id in tried]
-        await for_each(waiting, lambda subject: decide(subject, prior), width)
+        try:
+            await for_each(list(self._pending.values()), once, width)
+        finally:  # when the budget ends the round, the cases that need no more are still kept
+            # The more cases the fix helps, the less a pass of one more is likely to be luck.
+            helped = sum(each.passed for each in tried.values())
+            alike = max(1.0, helped / (len(tried) - helped + 0.5))
+            # Noise makes about as many cases gain a pass as lose one.
+            repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
+            await for_each([self._pending[case_id] for case_id in tried], decide, width)
 
-    async def _fails_without(self, explained: _Explanation, subject: Subject, noise: Noise) -> bool:
-        """Whether the case needs every part of the fix."""
+    async def _shares(
+        self,
+        explained: _Explanation,
+        subject: Subject,
+        counts: Counts,
+        alike: float,
+        repeats: float,
+    ) -> bool:
+        """Whether the case passes with the fix, and needs every part of it.
+
+        `alike` are the odds beforehand that it passes, and `repeats` that it fails with no fix.
+        """
         changes, (causes, kept) = explained.changes, explained.found
-        if len(causes) == 1 and subject.confirmed:
-            return True
-        for cause in causes:
-            variant = changes.variant(kept | changes.put_back(cause))
-            if await self._lab.passes(variant, subject.case, noise, Counts()):
-                return False
-        return True
+        noise = self._noise.for_case(subject.good, subject.bad)
 
-    def _noise(self) -> Noise:
-        return Noise.of(self._good, self._bad)
+        async def passes(taken: int, counts: Counts, accept: float, reject: float) -> bool:
+            variant = changes.variant(taken)
+            return await self._lab.passes(
+                variant, subject.case, noise, counts, accept=accept, reject=reject
+            )
+
+        if not await passes(kept, counts, 2, 5 * alike):
+            return False
+        if len(causes) > 1:
+            for cause in causes:
+                if await passes(kept | changes.put_back(cause), Counts(), 20, 50):
+                    return False
+        elif not subject.confirmed:
+            everything = kept | changes.put_back(causes[0])
+            if await passes(everything, subject.fresh, NO_REPEAT, 20 / repeats):
+                return False
+        return await passes(kept, counts, PROOF / alike, 20 * alike)
+
+
+def _shared(explanation: _Explanation, counts: Counts) -> Diagnosis:
+    diagnosis, fix = explanation.diagnosis, explanation.fix
+    evidence = (
+        f'{what_changed(diagnosis.culprits)} That was found on the case "{diagnosis.group}".'
+        f" With the fix, this case passed {counts} new trials too."
+    )
+    return replace(diagnosis, evidence=evidence, fix=on_case(fix, counts))
 
 
 def _why_not(production: Variant, candidate: Variant) -> str | None:

@@ -83,7 +83,7 @@ async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise) -> F
             break
         try:
             counts = Counts()
-            if not await lab.passes(fixed, case, noise, counts, accept=1, reject=200):
+            if not await lab.passes(fixed, case, noise, counts, accept=2, reject=200):
                 # Only a case that still passes without the fix was broken by it.
                 if not await lab.passes(lab.candidate, case, noise, Counts()):
                     continue
@@ -104,6 +104,8 @@ async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise) -> F
 
 
 def on_case(fix: Fix, counts: Counts) -> Fix:
+    if fix.kind == "advice":
+        return fix
     return replace(fix, detail=f"With it the case passed {counts} new trials. {fix.detail}".strip())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from math import exp, lgamma
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from evalake.records.change_tests import Counts
 
@@ -20,13 +20,11 @@ class Flips(NamedTuple):
     flipped: float = 0.5
     steady: float = 4.5
 
-    @classmethod
-    def seen(cls, flipped: int, steady: int) -> Self:
-        start = cls()
-        # A side that flips more often than not would turn the evidence round.
-        flips = min(start.flipped + flipped, 2 * (start.steady + steady))
+    def after(self, flipped: int, steady: int) -> "Flips":
+        # A side that flipped nearly always would turn the evidence round.
+        flips = min(self.flipped + flipped, 2 * (self.steady + steady))
         scale = min(1.0, _MOST_FLIPS / flips)
-        return cls(flips * scale, (start.steady + steady) * scale)
+        return Flips(flips * scale, (self.steady + steady) * scale)
 
     @property
     def rate(self) -> float:
@@ -42,16 +40,16 @@ class Noise(NamedTuple):
     bad: Flips = Flips()
     """Of settings that break it."""
 
-    @classmethod
-    def of(cls, good: Iterable[Counts], bad: Iterable[Counts]) -> Self:
+    def after(self, good: Iterable[Counts], bad: Iterable[Counts]) -> "Noise":
         passing, broken = _added(good), _added(bad)
-        return cls(
-            Flips.seen(passing.failed, passing.passed), Flips.seen(broken.passed, broken.failed)
+        return Noise(
+            self.good.after(passing.failed, passing.passed),
+            self.bad.after(broken.passed, broken.failed),
         )
 
     def for_case(self, good: Counts, bad: Counts) -> "Noise":
         """This noise, but a case's own where the case has shown itself to be less steady."""
-        own = Noise.of([good], [bad])
+        own = Noise().after([good], [bad])
         return Noise(
             own.good if good.failed and own.good.rate > self.good.rate else self.good,
             own.bad if bad.passed and own.bad.rate > self.bad.rate else self.bad,
@@ -78,9 +76,10 @@ async def settle(
 ) -> bool:
     """Whether the settings pass: trials are added to `counts` until the odds reach a bound.
 
-    Settings that are still in doubt after `MAX_REPEATS` trials do not pass.
+    Settings that are still in doubt after `MAX_REPEATS` trials do not pass, nor do any whose
+    own trials do not favour passing, however low `accept` is.
     """
-    while (odds := noise.odds(counts)) < accept:
+    while (odds := noise.odds(counts)) < max(accept, 2):
         if odds <= 1 / reject or counts.passed + counts.failed >= MAX_REPEATS:
             return False
         count(counts, await trial())

@@ -108,9 +108,9 @@ def _proposed(candidate: Variant, vote: Vote) -> Variant | None:
 async def _proved(lab: Lab, subject: Subject, fix: Fix, fixed: Variant) -> Fix:
     if not obeys(lab.candidate):
         raise Inconclusive("the deployed code is not known to follow the prompt that it is sent")
-    case, noise = subject.case, Noise.of([subject.good], [subject.bad])
+    case, noise = subject.case, Noise().after([subject.good], [subject.bad])
     lab.require(lab.candidate, case)
-    without, counts = Counts(), Counts()
+    without, counts = subject.fresh, Counts()
     if not subject.confirmed and await lab.passes(lab.candidate, case, noise, without):
         raise Inconclusive(f"the case passed {without} new trials without it")
     if not await lab.passes(fixed, case, noise, counts, accept=PROOF):

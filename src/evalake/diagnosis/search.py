@@ -16,8 +16,11 @@ from evalake.diagnosis.noise import PROOF, Noise, count, settle
 from evalake.records.change_tests import Counts
 
 MAX_TRIALS = 150
+NO_REPEAT = 50.0
+"""The odds at which a failure is put down to chance."""
 
 _FIRST_GUESS = 0.7
+_BREAKS = 30.0
 # Settings between the two sides can be less steady than either side.
 _LEAST_NOISE = 0.04
 
@@ -57,42 +60,68 @@ class Search:
         put_back: Callable[[int], int] = lambda cause: cause,
     ) -> None:
         self._all = (1 << size) - 1
-        self._run, self._noise, self._put_back = trial, noise, put_back
+        self._run, self._put_back, self._given = trial, put_back, failing
+        self._noise = self._known = noise
         self.seen: defaultdict[int, Counts] = defaultdict(Counts)
         self.seen[self._all] = Counts(failing.passed, failing.failed)
         self.trials = 0
 
     async def find(self) -> Found:
-        if not await self._passes(0, accept=5, reject=200):
+        await self._require_failure(reject=2)
+        if not await self._passes(0, accept=2, reject=200):
             raise ControlFailed(f"production's settings passed only {self.seen[0]} new trials")
-        if await self._passes(self._all, accept=200):
-            raise Inconclusive(
-                f"the failure does not repeat: the same settings passed {self.seen[self._all]} "
-                "new trials"
-            )
         causes: list[int] = []
         kept = self._all
         while kept:
             causes.append(await self._smallest(members(kept)))
             kept &= ~self._put_back(causes[-1])
+            self._noise = self._known.after(*self.sorted_trials(causes, but=kept))
             if await self._proves(kept):
                 return await self._without_spare_causes(causes, kept)
         raise Inconclusive(f"the case is too unsteady: production passed {self.seen[0]} new trials")
 
+    def sorted_trials(
+        self, causes: Sequence[int], but: int | None = None
+    ) -> tuple[list[Counts], list[Counts]]:
+        """The trials that should have passed if these are the causes, and those that should not."""
+        sides: tuple[list[Counts], list[Counts]] = ([], [])
+        for changes, counts in self.seen.items():
+            if changes == self._all:
+                counts = Counts(
+                    counts.passed - self._given.passed, counts.failed - self._given.failed
+                )
+            if changes != but:
+                sides[any(changes & cause == cause for cause in causes)].append(counts)
+        return sides
+
+    async def _require_failure(self, reject: float) -> None:
+        if await self._passes(self._all, NO_REPEAT, reject):
+            raise Inconclusive(
+                f"the failure does not repeat: the same settings passed {self.seen[self._all]} "
+                "new trials"
+            )
+
     async def _smallest(self, changes: list[int]) -> int:
-        for confidence in (0.98, 0.999):
+        # A lucky trial can send it the wrong way, so each new start asks for more.
+        for doubt in (0.03, 0.002, 0.0002):
             found, rest = 0, changes
             while rest:
                 guess = await self._bisect(found, rest, _FIRST_GUESS)
-                if guess < len(rest) and not await self._passes(found | 1 << rest[guess], 8, 30):
+                if guess < len(rest) and await self._breaks(found | 1 << rest[guess], 2):
                     return await self._without_spare_changes(found | 1 << rest[guess])
                 # It has a partner, or the guess was wrong.
-                position = await self._bisect(found, rest, confidence)
+                position = await self._bisect(found, rest, 1 - doubt)
                 if position == len(rest):
                     break
                 if position == guess:
                     found, rest = found | 1 << rest[position], rest[:position]
+                    if await self._breaks(found, 1 / doubt):
+                        return await self._without_spare_changes(found)
+            await self._require_failure(reject=1 / doubt)
         raise Inconclusive("no set of the changes broke the case steadily")
+
+    async def _breaks(self, changes: int, accept: float) -> bool:
+        return not await self._passes(changes, accept, _BREAKS)
 
     async def _bisect(self, base: int, changes: Sequence[int], confidence: float) -> int:
         """The position of the change at which the case starts to fail; past the end if none."""
@@ -130,9 +159,10 @@ class Search:
         return Found(causes, kept)
 
     async def _proves(self, changes: int) -> bool:
-        return await self._passes(changes, accept=PROOF, reject=200)
+        # Having found a cause makes it likelier than not that undoing it is enough.
+        return await self._passes(changes, accept=PROOF / 2, reject=200)
 
-    async def _passes(self, changes: int, accept: float = 20, reject: float = 20) -> bool:
+    async def _passes(self, changes: int, accept: float, reject: float) -> bool:
         trial = partial(self._trial, changes)
         return await settle(self._noise, self.seen[changes], trial, accept=accept, reject=reject)
 

@@ -1,7 +1,9 @@
 """The failing cases to diagnose, each with what is stored about it."""
 
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
@@ -29,8 +31,10 @@ class Subject:
     """A variant that passes the case."""
     good: Counts = field(default_factory=Counts)
     bad: Counts = field(default_factory=Counts)
+    fresh: Counts = field(default_factory=Counts)
+    """The candidate's trials since the one that failed."""
     confirmed: bool = False
-    """The gate has shown the failure to repeat, and `bad` are its fresh trials."""
+    """The gate has shown the failure to repeat."""
     drift: bool = False
     no_experiment: str = "no other variant is known to pass this case"
 
@@ -78,12 +82,19 @@ class Records:
                 del subject.trials[_KEPT_TRIALS:]
         for other in self.others:
             self._add_production(other, [s for s in found.values() if s.production is None])
+        for subject in found.values():
+            # The pair of trials that picked the case out says nothing of how steady it is.
+            subject.good.passed -= subject.good.passed > 0
+            subject.bad.failed -= subject.bad.failed > 0
         for suspect in (*self.test.regressions, *self.test.noise) if self.test else ():
             if suspect.case_id in found:
                 subject = found[suspect.case_id]
                 fresh = suspect.production.passed + suspect.production.failed
                 subject.good = suspect.production if fresh else subject.good
-                subject.bad, subject.confirmed = suspect.candidate, suspect.confirmed
+                fresh = suspect.candidate.passed + suspect.candidate.failed
+                subject.bad = suspect.candidate if fresh else subject.bad
+                subject.fresh = copy(suspect.candidate)
+                subject.confirmed = suspect.confirmed
         for case_id in set(self.test.drift if self.test else ()) & found.keys():
             found[case_id].drift = True
         sides = (self.candidate, *(each.production for each in found.values()))
@@ -95,17 +106,26 @@ class Records:
                         self.note(trial, None if own else found[trial.case_id].production)
         return sorted(found.values(), key=lambda subject: not subject.confirmed)
 
+    @cached_property
+    def unsteady(self) -> int:
+        """How many cases are flaky, or fail on production and pass on the candidate."""
+        flaky = results_of(self.store, self.column).filter("flaky")["case_id"]
+        return len({*flaky, *self._gained}) + len(self.test.noise if self.test else ())
+
+    @cached_property
+    def _gained(self) -> set[str]:
+        results = results_of(self.store, self.column).filter(pl.col("label").is_in(PASSING))
+        failed = [results_of(self.store, c).filter(label=pl.lit("fail")) for c in self.others[:1]]
+        return {case_id for each in failed for case_id in each["case_id"]} & set(results["case_id"])
+
     def sample(self) -> list[Case]:
         """Cases that pass steadily, for trying a fix on. Those that the change fixed come first."""
         results = results_of(self.store, self.column).filter(
             pl.col("label").is_in(PASSING), ~pl.col("flaky")
         )
         passing = results["case_id"].to_list()
-        gained = set()
-        for other in self.others[:1]:
-            gained = set(results_of(self.store, other).filter(label=pl.lit("fail"))["case_id"])
         spread = passing[:: max(1, len(passing) // _SAMPLE_CHOICES)][:_SAMPLE_CHOICES]
-        chosen = dict.fromkeys([*[each for each in passing if each in gained][:3], *spread])
+        chosen = dict.fromkeys([*[each for each in passing if each in self._gained][:3], *spread])
         if self.candidate.deployment:
             for column in (self.column, *self.others):
                 list(self._graded(column, chosen))  # notes their writes
