@@ -289,9 +289,8 @@ def main():
             planted_ones = tally.regressions - tally.noise_regressions
             print(f"\nNoise {noise:.0%}: {tally.faults} faults, {tally.regressions} regressions")
             print(f"  right cause            {share(tally.right_cause, tally.regressions)}")
-            print(
-                f"  ...of planted faults   {share(tally.right_cause - tally.noise_left, planted_ones)}"
-            )
+            named = tally.right_cause - tally.noise_left
+            print(f"  ...of planted faults   {share(named, planted_ones)}")
             print(f"  ...of mere noise       {tally.noise_left}/{tally.noise_regressions} unknown")
             print(f"  exact lines            {share(tally.exact_line, tally.line_regressions)}")
             print(f"  exact lines or setting {share(tally.exact, planted_ones)}")

@@ -142,7 +142,7 @@ def test_one_search_serves_fifty_cases_and_the_odd_one_out_gets_its_own(desk):
     lines = {s.case_id: s.diagnosis["culprits"][0]["after"] for s in test.regressions}
     assert lines == {f"c{n}": BAD for n in range(50)} | {"c50": "Sign off."}
     assert len({s.diagnosis["group"] for s in test.regressions}) == 2
-    assert test.diagnosis_calls <= 2 * 20 + 50
+    assert test.diagnosis_calls <= 2 * 25 + 50
 
 
 def test_a_fix_that_breaks_a_passing_case_is_not_confirmed_or_applied(desk):

@@ -136,7 +136,8 @@ def _after_neighbour(order: list[str], earlier: list[str]) -> int:
 
 
 def _flat(variant: Variant) -> dict[str, Any]:
-    flat = asdict(variant.spec) | {"system": variant.settings.get("system"), "system_file": None}
+    flat = asdict(variant.spec)
+    flat.update(system=variant.settings.get("system"), system_file=None)
     tools = {tool_name(tool, at): tool for at, tool in enumerate(flat["tools"])}
     flat |= {f"params.{name}": value for name, value in flat.pop("params").items()}
     return flat | {f"tools.{name}": tool for name, tool in tools.items()} | {_ORDER: list(tools)}

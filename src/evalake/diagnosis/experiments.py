@@ -13,6 +13,7 @@ from evalake.diagnosis.noise import PROOF, Noise, count
 from evalake.diagnosis.search import NO_REPEAT, ControlFailed, Found, Inconclusive, Search, members
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import how_to_undo, what_changed
+from evalake.errors import Stopped
 from evalake.records.change_tests import Counts
 from evalake.records.diagnoses import Cause, Diagnosis, Fix
 from evalake.runner.progress import for_each
@@ -127,15 +128,33 @@ class Experiments:
                     self._keep(subject, _shared(explanation, counts))
 
         width = lab.linked.session.limits.concurrency
-        try:
+        # If the budget ends the round, the cases that need no more trials are still kept.
+        with suppress(Stopped):
             await for_each(list(self._pending.values()), once, width)
-        finally:  # when the budget ends the round, the cases that need no more are still kept
-            # The more cases the fix helps, the less a pass of one more is likely to be luck.
-            helped = sum(each.passed for each in tried.values())
-            alike = max(1.0, helped / (len(tried) - helped + 0.5))
-            # Noise makes about as many cases gain a pass as lose one.
-            repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
-            await for_each([self._pending[case_id] for case_id in tried], decide, width)
+        # The more cases the fix helps, the less a pass of one more is likely to be luck.
+        helped = sum(each.passed for each in tried.values())
+        alike = max(1.0, helped / (len(tried) - helped + 0.5))
+        # Noise makes about as many cases gain a pass as lose one.
+        repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
+        waiting = [subject for subject in self._pending.values() if subject.case.id in tried]
+        with suppress(Inconclusive, Stopped):
+            await self._measure_luck(explanation, waiting[: helped // 4], PROOF / alike)
+        await for_each(waiting, decide, width)
+
+    async def _measure_luck(
+        self, explained: _Explanation, subjects: Sequence[Subject], odds: float
+    ) -> None:
+        """A few more failures of the candidate can spare every case a second trial of the fix."""
+        changes, (causes, kept) = explained.changes, explained.found
+        candidate = changes.variant(kept | _union(causes))
+        for subject in subjects:
+            if self._noise.odds(Counts(1, 0)) >= odds:
+                return
+            passed = await self._lab.trial(candidate, subject.case)
+            count(subject.fresh, passed)
+            self._noise = self._noise.after([], [Counts(passed, not passed)])
+            if passed:
+                return
 
     async def _shares(
         self,

@@ -24,6 +24,7 @@ from evalake.records.change_tests import ChangeTest
 from evalake.records.diagnoses import Diagnosis
 from evalake.runner.linked import LinkedRun
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
+from evalake.runner.verdicts import TrialServices
 from evalake.storage.store import Store
 
 BUDGET = 500
@@ -157,7 +158,7 @@ class _Work:
 
         async def ask(subject: Subject) -> None:
             salt = linked.run.run_id if lab.again else None
-            services = linked.verdicts.services(subject.trials[0].trial, salt)
+            services = TrialServices(linked.verdicts, subject.trials[0].trial, salt)
             try:
                 self._keep(subject, await by_opinion(lab, judge, services, subject))
             except CallError as error:

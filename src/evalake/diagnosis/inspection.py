@@ -238,7 +238,9 @@ def _is_mixed_up(value: Any, named: Any, said: str) -> bool:
     """Two ids of one form, of which the user gave only `named`."""
     if not isinstance(value, str | int) or not isinstance(named, str | int):
         return False
-    form, other = (re.sub(r"\d+", "0", str(each)) for each in (value, named))
+    form, other = (
+        re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", str(each))) for each in (value, named)
+    )
     if form != other or "0" not in form:
         return False
     return holds(said, str(named)) and not holds(said, str(value))
