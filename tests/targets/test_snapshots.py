@@ -149,3 +149,18 @@ def test_what_the_request_hash_covers(make, change, same):
     variant, changed = make(MODEL), Case(id="d", fields=CASE.fields | change)
 
     assert (variant.request_hash(CASE) == variant.request_hash(changed)) == same
+
+
+@pytest.mark.parametrize(
+    ("target", "one", "other", "same"),
+    [
+        ("endpoint", "http://localhost:9000/chat/", "http://127.0.0.1:9000/chat", True),
+        ("endpoint", "https://Shop.test:443/chat", "https://shop.test/chat", True),
+        ("endpoint", "http://localhost.test/chat", "http://127.0.0.1.test/chat", False),
+        ("endpoint", "http://shop.test/chat?v=1", "http://shop.test/chat?v=2", False),
+        ("python", "./app/bot.py:reply", "app.bot:reply", True),
+        ("python", "bot.py:reply", "bot.py:answer", False),
+    ],
+)
+def test_spellings_of_one_deployment(make, target, one, other, same):
+    assert (make({target: one}).deployment == make({target: other}).deployment) is same

@@ -79,7 +79,7 @@ def _origin(evaluation: Evaluation, owner: KeyPath) -> str:
     elif owner[0] == "variants":
         variant = evaluation.variant(str(owner[1]))
         if variant.spec.target == "endpoint":
-            return vault.origin_of(variant.deployment or "")
+            return vault.origin_of(variant.location or "")
         spec = variant.model.spec if variant.model else None
     if spec is None:
         raise InputError(f"{dotted(owner)} calls no model or endpoint, so it takes no secret.")

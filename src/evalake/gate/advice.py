@@ -6,6 +6,7 @@ from shlex import quote
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.rules import count
 from evalake.gate.sides import Sides
+from evalake.parsing.secrets import redact
 from evalake.records import Run
 from evalake.records.change_tests import ChangeTest
 
@@ -90,7 +91,7 @@ def no_stored_trials(evaluation: Evaluation, sides: Sides) -> str:
     then = f"While production is deployed, store its trials: {_saving(evaluation)}"
     if sides.same_deployment:
         return (
-            f"Production and the candidate share {sides.candidate.deployment}, so running"
+            f"Production and the candidate share {redact(sides.candidate.location)}, so running"
             f" production would only test the candidate, and it has no stored trial of these"
             f" cases. {then}"
             " (or, if the service really switches on the version, model and prompt sent, declare"

@@ -65,7 +65,7 @@ class Sides:
     def same_deployment(self) -> bool:
         """Asking for production would reach the candidate's code."""
         before, after = self.production, self.candidate
-        if before is None or after.deployment is None or _place(before) != _place(after):
+        if before is None or after.deployment is None or before.deployment != after.deployment:
             return False
         if not (before.spec.serves_versions or after.spec.serves_versions):
             return True
@@ -257,14 +257,6 @@ def _overridden(
         return build_variant(name, replace(variant.spec, **given), evaluation.context), changed
     except SettingError as error:
         raise InputError(f"Cannot override {error}") from None
-
-
-def _place(variant: Variant) -> str:
-    """Its deployment, the same for the usual ways to spell one service or function."""
-    place = variant.deployment or ""
-    if variant.snapshot.target == "python":
-        return place.replace(".py:", ":").replace("/", ".")
-    return place.replace("//localhost", "//127.0.0.1", 1)
 
 
 def _renamed(variant: Variant, name: str) -> Variant:

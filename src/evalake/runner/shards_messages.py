@@ -92,7 +92,7 @@ def describe(
     if not remote:
         setup.python_path = sys.path
         return setup
-    references = [each.deployment for each in variants if each.spec.python and each.deployment]
+    references = [each.location for each in variants if each.spec.python and each.location]
     paths = {path for each in references for path in workspace_files(each, context.base_dir)}
     root = Path(os.path.commonpath([context.base_dir, *paths]))
     setup.base_dir = context.base_dir.relative_to(root).as_posix()

@@ -65,8 +65,13 @@ class Variant(ABC):
         return None
 
     @property
+    def location(self) -> str | None:
+        """The endpoint's URL or the Python function, as it is called."""
+        return None
+
+    @property
     def deployment(self) -> str | None:
-        """The endpoint's URL or the Python function: whatever code is there now answers."""
+        """The location, in one spelling. Whatever code is there now answers."""
         return None
 
     @cached_property

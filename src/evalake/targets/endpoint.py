@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -49,10 +50,16 @@ class EndpointVariant(LiveVariant):
             )
         super().__init__(name, replace(spec, endpoint=endpoint), context, self._case_names)
 
+    @property
+    def location(self) -> str:
+        return str(self._public["endpoint"]["url"]).strip()
+
     @cached_property
     def deployment(self) -> str:
-        url = urlsplit(str(self._public["endpoint"]["url"]).strip())
-        return url._replace(netloc=url.netloc.lower(), path=url.path.rstrip("/")).geturl()
+        url = urlsplit(self.location)
+        host = re.sub(r"^(localhost|\[::1]|0\.0\.0\.0)(?=:|$)", "127.0.0.1", url.netloc.lower())
+        host = host.removesuffix(":443" if url.scheme == "https" else ":80")
+        return url._replace(netloc=host, path=url.path.rstrip("/")).geturl()
 
     @cached_property
     def _sent(self) -> credentials.Settings:

@@ -38,19 +38,20 @@ _OFFERED: dict[str, Callable[[Conversation, credentials.Settings], Any]] = {
 
 
 class PythonVariant(LiveVariant):
+    @property
+    def location(self) -> str:
+        return str(self._public["python"])
+
     @cached_property
     def deployment(self) -> str:
-        where, colon, function = self._reference.rpartition(":")
-        return f"{os.path.normpath(where.strip())}{colon}{function.strip()}"
-
-    @property
-    def _reference(self) -> str:
-        return str(self._public["python"])
+        where, _, function = self.location.rpartition(":")
+        module = os.path.normpath(where.strip()).removesuffix(".py").replace(os.sep, ".")
+        return f"{module}:{function.strip()}"
 
     @cached_property
     def _source_hash(self) -> str:
         try:
-            return source_hash(self._reference, self.context.base_dir)
+            return source_hash(self.location, self.context.base_dir)
         except SettingError as error:
             raise error.under("python") from None
 
@@ -62,7 +63,7 @@ class PythonVariant(LiveVariant):
     def _function(self) -> Callable[..., Any]:
         recorder.instrument()  # first, since the user's module may import a function by name
         try:
-            return load_function(self._reference, self.context.base_dir)
+            return load_function(self.location, self.context.base_dir)
         except SettingError as error:
             raise error.under("python") from None
         finally:
@@ -80,7 +81,7 @@ class PythonVariant(LiveVariant):
             unknown = [p.name for p in named if p.name not in wanted and p.default is p.empty]
             hint = suggest(unknown[0], _OFFERED) if unknown else ""
             raise SettingError(
-                f"cannot call {self._reference}: {error}. It is given the message, and any of "
+                f"cannot call {self.location}: {error}. It is given the message, and any of "
                 f"{', '.join(_OFFERED)} that it names. {hint if 'mean' in hint else ''}".strip(),
                 ("python",),
             ) from None
@@ -88,11 +89,11 @@ class PythonVariant(LiveVariant):
 
     @cached_property
     def _takes_case(self) -> bool | None:
-        return takes_case(self._reference, self.context.base_dir)
+        return takes_case(self.location, self.context.base_dir)
 
     @cached_property
     def _records_tools(self) -> bool:
-        return records_tools(self._reference, self.context.base_dir)
+        return records_tools(self.location, self.context.base_dir)
 
     async def _reply(self, talk: Conversation) -> None:
         structure = None if talk.replies else talk.script.structure
@@ -120,7 +121,7 @@ class PythonVariant(LiveVariant):
             self._add_recording(run, answer)
             answer.add_to(talk, latency_ms, sandbox=self.spec.sandbox)
         if problem is not None:
-            raise CallError(f"{self._reference} {problem}")
+            raise CallError(f"{self.location} {problem}")
 
     async def _call(self, call: Callable[[], Any], timeout_s: float) -> tuple[Any, str | None]:
         """What the function returned, or else what went wrong."""
