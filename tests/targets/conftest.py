@@ -13,6 +13,7 @@ from evalake.targets.variant import build_variant
 @pytest.fixture(autouse=True)
 def no_known_secrets(monkeypatch):
     monkeypatch.setattr("evalake.parsing.secrets._secrets", {})
+    monkeypatch.setattr("evalake.parsing.secrets._short_secrets", {})
 
 
 @pytest.fixture

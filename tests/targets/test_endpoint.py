@@ -97,6 +97,51 @@ def test_an_echoed_credential_is_in_nothing_that_is_kept(
     assert b"canary" not in kept and b"[redacted" in kept
 
 
+@pytest.mark.parametrize("status", [200, 401])
+@pytest.mark.parametrize("target", ["endpoint", "model"])
+@pytest.mark.parametrize(
+    ("url", "header", "value"),
+    [
+        ("{{host}}/chat", "${SHOP}", "canarybird"),
+        ("{{host}}/chat", "shop=${SHOP}; lang=en", "canarybird"),
+        ("{{host}}/chat", "{{shop}}", "canarybird"),
+        ("{{host}}/chat", "${shop}", "canarybird"),
+        ("{{host}}/chat?shop=${SHOP}", "", "canary bird"),
+        ("{{host}}/${SHOP}/chat", "", "canarybird"),
+        ("${SHOP}", "", "HOST/chat?shop=canarybird"),
+        ("${SHOP}/chat", "", "HOST/hooks/canarybirdinacoalmine"),
+    ],
+)
+def test_what_an_address_reads_from_the_environment_is_masked(
+    make, ask, monkeypatch, status, target, url, header, value
+):
+    def echo(request):
+        said = f"{request.path} {request.headers['X-Shop']}"
+        return Response({"reply": said, **openai_reply(said)}, status)
+
+    with Service(echo) as service:
+        monkeypatch.setenv("SHOP", value.replace("HOST", service.url))
+        where = (
+            {"endpoint": url} if target == "endpoint" else {"model": "openai/m", "base_url": url}
+        )
+        variables = {"host": service.url, "shop": "${SHOP}"}
+        variant = make(where | {"headers": {"X-Shop": header}}, variables=variables)
+        transcript = ask(variant)
+
+    assert "canary" in service.requests[0].path + service.requests[0].headers["X-Shop"]
+    kept = msgspec.json.encode([transcript, variant.snapshot])
+    assert b"canary" not in kept and b"[redacted" in kept
+    assert status == 200 or service.url in transcript.error
+
+
+def test_a_short_value_is_masked_in_errors_and_rewrites_no_answer(read, monkeypatch):
+    monkeypatch.setenv("SHOP", "acme")
+    headers = {"X-Shop": "${SHOP}"}
+
+    assert read(Response("no acme", 401), headers=headers).error.endswith("no [redacted SHOP]")
+    assert read({"reply": "This is acme."}, headers=headers).output == "This is acme."
+
+
 def test_an_ordinary_header_value_does_not_rewrite_answers(read):
     transcript = read({"reply": "Send application/json."}, headers={"Accept": "application/json"})
 

@@ -164,3 +164,16 @@ def test_what_the_request_hash_covers(make, change, same):
 )
 def test_spellings_of_one_deployment(make, target, one, other, same):
     assert (make({target: one}).deployment == make({target: other}).deployment) is same
+
+
+def test_a_prompt_that_repeats_a_masked_header_is_restored_whole(make, ask, monkeypatch):
+    monkeypatch.setenv("TENANT", "northwind")
+    with Service(lambda _: {"reply": "Hello"}) as service:
+        endpoint = {"url": service.url, "headers": {"X-Tenant": "${TENANT}"}}
+        old = make({"endpoint": endpoint, "system": "You work for northwind."})
+        ask(old)
+        restored = restore_variant(old.snapshot, old.context, [])
+        ask(restored)
+
+    assert restored.rerunnable and "northwind" not in str(old.snapshot)
+    assert service.requests[1].json["system_prompt"] == "You work for northwind."

@@ -12,7 +12,7 @@ from evalake.datasets.markdown import markdown_rows
 from evalake.datasets.source import Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.errors import InputError, suggest
-from evalake.parsing.secrets import SECRET_NAME, expand_setting, redact
+from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect_header, protect_url, redact
 from evalake.parsing.yaml import fold
 
 SUFFIXES = {
@@ -63,6 +63,9 @@ def _all_rows(
     if spec.url is not None:
         from evalake.datasets.download import download
 
+        protect_url(spec.url, variables)
+        for value in spec.headers.values():
+            protect_header(value, variables)
         headers = {
             key: expand_setting(value, variables, secret=bool(SECRET_NAME.search(key)))
             for key, value in spec.headers.items()

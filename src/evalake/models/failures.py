@@ -8,7 +8,7 @@ from typing import Literal
 
 from evalake.errors import CallError
 from evalake.models.replies import excerpt
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import redact_error
 
 Kind = Literal[
     "rejected",  # this request is wrong, and others may be fine
@@ -41,7 +41,7 @@ class Failure(CallError):
         body: bytes = b"",
         wait_s: float | None = None,
     ) -> None:
-        super().__init__(redact(message))
+        super().__init__(redact_error(message))
         self.kind, self.status, self.body, self.wait_s = kind, status, body, wait_s
 
     def noting(self, note: str) -> "Failure":

@@ -10,7 +10,13 @@ from evalake.errors import SettingError, suggest
 from evalake.models.prices import listed_providers, table_entry
 from evalake.models.spec import ModelSpec
 from evalake.parsing import vault
-from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect
+from evalake.parsing.secrets import (
+    SECRET_NAME,
+    expand_setting,
+    protect,
+    protect_header,
+    protect_url,
+)
 
 
 class Provider(NamedTuple):
@@ -84,6 +90,7 @@ def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | N
     def read(text: str | None, *at: str, secret: bool = False) -> str:
         try:
             value = expand_setting(text or "", variables, secret=secret).strip()
+            (protect_url if at[0] == "base_url" else protect_header)(text or "", variables)
         except SettingError as error:
             raise error.under(*at) from None
         if text and not value and at[0] != "headers":

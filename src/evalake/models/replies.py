@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from evalake.errors import CallError
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import redact_error
 from evalake.records import Message
 
 T = TypeVar("T")
@@ -61,5 +61,5 @@ def excerpt(body: bytes) -> str:
     except (msgspec.DecodeError, AttributeError, RecursionError):
         pass
     # Masked before it is cut, or half of a secret would survive.
-    line = " ".join(redact(text)[: 10 * _EXCERPT_LENGTH].split())
+    line = " ".join(redact_error(text)[: 10 * _EXCERPT_LENGTH].split())
     return line[:_EXCERPT_LENGTH] + "..." if len(line) > _EXCERPT_LENGTH else line or "(empty)"

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote, unquote_plus
 
 import msgspec
 
@@ -16,12 +17,17 @@ T = TypeVar("T")
 REFERENCE = re.compile(
     r"(?:\$\{|\{\{ *\$(?P<kind>env|secret)\.)(?P<name>[A-Za-z_]\w*)(?(kind) *\})\}"
 )
-REDACTED = re.compile(r"\[redacted [\w-]+\]")
+REDACTED = re.compile(r"\[redacted ([\w-]+)\]")
 SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth", re.IGNORECASE)
 # A stand-in key such as "none" is an ordinary word, and masking it would rewrite answers.
 MIN_SECRET_LENGTH = 8
+_MIN_SHORT_LENGTH = 4
+# Longer than the words in an ordinary path, such as `completions`.
+_LONG_PATH_STEP = 16
+_URL = re.compile(r"(?:[^/]*//)?[^/?]*(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
 
 _secrets: dict[str, str] = {}
+_short_secrets: dict[str, str] = {}
 
 
 def expand(text: str, variables: Mapping[str, Any] | None = None, *, secret: bool = False) -> str:
@@ -49,6 +55,40 @@ def expand_setting(text: str, variables: Mapping[str, Any] | None, *, secret: bo
     return expand(fill_setting(text, variables or {}), variables, secret=secret)
 
 
+def protect_header(written: str, variables: Mapping[str, Any] | None) -> None:
+    """Redact whatever a header reads from the process's environment, whatever its name."""
+    for name, value in _from_environment(written, variables):
+        for form in (value, *value.split()[-1:]):  # with and without a scheme such as Bearer
+            protect(form, name)
+
+
+def protect_url(written: str, variables: Mapping[str, Any] | None) -> None:
+    """Redact whatever a URL's path or query reads from the process's environment."""
+    url = _URL.match(expand_setting(written, variables).strip())
+    assert url is not None
+    after_host = url["path"] + url["query"]
+    for name, value in _from_environment(written, variables):
+        parts = [value]
+        if value not in after_host:  # it holds the host too, which errors should go on naming
+            steps = [step for step in url["path"].split("/") if len(step) >= _LONG_PATH_STEP]
+            values = re.findall(r"=([^&#]+)", url["query"])
+            parts = [part for part in steps + values if part in value]
+        for part in parts:
+            for form in (part, unquote(part), unquote_plus(part), quote(part), quote(part, "")):
+                protect(form, name)
+
+
+def _from_environment(text: str, variables: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
+    """The names and values that a setting reads, directly or through one of the `variables`."""
+    for match in REFERENCE.finditer(fill_setting(text, variables or {})):
+        name = match["name"]
+        if variables and name in variables and not match["kind"]:
+            names = [inner["name"] for inner in REFERENCE.finditer(str(variables[name]))]
+        else:
+            names = [name]
+        yield from ((name, os.environ.get(name, "").strip()) for name in names)
+
+
 def expand_prompt(text: str) -> str:
     """Only `{{$env.NAME}}` and `{{$secret.NAME}}`: a prompt may well hold `${x}` as code."""
     return REFERENCE.sub(lambda match: expand(match[0]) if match["kind"] else match[0], text)
@@ -56,9 +96,19 @@ def expand_prompt(text: str) -> str:
 
 def protect(value: str, name: str) -> str:
     """Redact `value` from now on, wherever it turns up. Returns it."""
-    if len(value.strip()) >= MIN_SECRET_LENGTH:
-        _secrets.setdefault(value.strip(), f"[redacted {name}]")
+    if (length := len(value.strip())) >= _MIN_SHORT_LENGTH:
+        known = _secrets if length >= MIN_SECRET_LENGTH else _short_secrets
+        known.setdefault(value.strip(), f"[redacted {name}]")
     return value
+
+
+def redact_error(text: str) -> str:
+    """An error is not graded, so in it even a short secret is masked, where it stands alone."""
+    text = redact(text)
+    if not _short_secrets:
+        return text
+    words = "|".join(map(re.escape, _short_secrets))
+    return re.sub(rf"(?<!\w)(?:{words})(?!\w)", lambda match: _short_secrets[match[0]], text)
 
 
 def redact(value: T) -> T:
@@ -71,6 +121,15 @@ def redact(value: T) -> T:
     if not any(msgspec.json.encode(secret)[1:-1] in encoded for secret in _secrets):
         return value
     return msgspec.convert(_mask(msgspec.json.decode(encoded)), type(value))
+
+
+def unmasked(value: T) -> T:
+    """A JSON value with each mask that names an environment variable replaced by its value."""
+
+    def read(match: re.Match[str]) -> str:
+        return msgspec.json.encode(os.environ.get(match[1], match[0])).decode()[1:-1]
+
+    return msgspec.json.decode(REDACTED.sub(read, msgspec.json.encode(value).decode()))  # type: ignore[no-any-return]
 
 
 def _mask(value: Any) -> Any:

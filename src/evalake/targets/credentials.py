@@ -8,7 +8,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from evalake.errors import KeyPath, SettingError
-from evalake.parsing.secrets import REFERENCE, SECRET_NAME, expand, protect
+from evalake.parsing.secrets import (
+    REFERENCE,
+    SECRET_NAME,
+    expand,
+    protect,
+    protect_header,
+    protect_url,
+)
 from evalake.parsing.templates import fill_setting, fill_text, placeholders
 from evalake.parsing.yaml import fold
 
@@ -61,6 +68,10 @@ def sent(settings: Settings, variables: Variables) -> Settings:
 
     def resolve(text: str, at: KeyPath) -> str:
         try:
+            if _is_header(at):
+                protect_header(text, variables)
+            elif at[-1] in ("url", "base_url"):
+                protect_url(text, variables)
             return expand(_fill_address(text, at, variables), variables)
         except SettingError as error:
             raise error.under(*at) from None
@@ -111,7 +122,7 @@ def _swap(settings: Settings, swap: _Swap) -> Settings:
 
     def visit(text: str, at: KeyPath) -> str | None:
         key = fold(str(at[-1]))
-        if len(at) > 1 and str(at[-2]).endswith("headers"):
+        if _is_header(at):
             return swap(at, text, bool(_HEADER_CREDENTIAL.search(key)))
         if key.endswith("url") or key in ("apibase", "recorded"):
             return _swap_in_url(text, at, swap)
@@ -155,6 +166,10 @@ def _each_text(value: Any, change: Callable[[str, KeyPath], str | None], at: Key
 def _fill_address(text: str, at: KeyPath, variables: Variables) -> str:
     key = at[1] if at[0] == "endpoint" else at[0]
     return fill_setting(text, variables) if key in _ADDRESS else text
+
+
+def _is_header(at: KeyPath) -> bool:
+    return len(at) > 1 and str(at[-2]).endswith("headers")
 
 
 def _is_reference(value: str) -> bool:

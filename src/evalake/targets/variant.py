@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from evalake.errors import InputError, SettingError
+from evalake.parsing.secrets import unmasked
 from evalake.records import Snapshot
 from evalake.targets import credentials
 from evalake.targets.base import SOURCE_HASH, Estimate, Variant, settings_of
@@ -46,10 +47,13 @@ def restore_variant(
     """
     settings = {k: v for k, v in snapshot.settings.items() if k not in (SOURCE_HASH, "system_file")}
     choices = [settings]
+    # A header's value, such as a tenant's name, is masked in the stored prompt too.
+    if (plain := unmasked(settings)) != settings:
+        choices.append(plain)
     if credentials.withheld(settings):
         origin = _origin(settings, context)
         donors = [each for each in map(settings_of, today) if _origin(each, context) == origin]
-        choices += [credentials.refill(settings, donor) for donor in donors]
+        choices += [credentials.refill(each, donor) for each in choices for donor in donors]
         choices.sort(key=lambda each: len(credentials.withheld(each)))
     variants = [
         build_variant(snapshot.variant, msgspec.convert(each, VariantSpec), context)
