@@ -347,3 +347,12 @@ def test_a_malformed_block_never_loses_the_reply(make, ask_all):
     for transcript in transcripts:
         msgspec.json.decode(msgspec.json.encode(transcript), type=type(transcript))
         assert (transcript.input_tokens or 0) < 2**63
+
+
+@pytest.mark.parametrize(("sandbox", "sent"), [(False, 1), (True, 2)])
+def test_a_request_that_timed_out_is_sent_again_only_in_a_sandbox(make, ask_all, sandbox, sent):
+    with Service(lambda _: service.closing.wait() and {}) as service:
+        variant = make({"endpoint": service.url, "sandbox": sandbox})
+        (transcript,) = ask_all(variant, [{"input": "Cancel W1"}], retries=3, timeout_s=0.5)
+
+    assert "timed out" in transcript.error and len(service.requests) == sent

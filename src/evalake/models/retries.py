@@ -66,8 +66,9 @@ class Health:
 class Attempts:
     """The failed tries of one call."""
 
-    def __init__(self, retries: int, health: Health, started: float) -> None:
+    def __init__(self, retries: int, health: Health, started: float, acts: bool = False) -> None:
         self.count, self.started = 0, started
+        self._most_timeouts = 0 if acts else 1
         self._retries, self._health = retries, health
         self._errors = self._timeouts = self._stalled = 0
         self._answers_seen = -1
@@ -96,4 +97,4 @@ class Attempts:
         self._timeouts += failure.kind == "timeout"
         if failure.kind == "unreachable" and self._health.answered_at is None:
             return self._errors <= min(self._retries, UNREACHABLE_RETRIES)
-        return self._errors <= self._retries and self._timeouts <= 1
+        return self._errors <= self._retries and self._timeouts <= self._most_timeouts

@@ -82,14 +82,29 @@ class Session:
         self.budget.release(hold)
 
     async def post(
-        self, address: "Address", body: bytes, headers: Mapping[str, str] | None = None
+        self,
+        address: "Address",
+        body: bytes,
+        headers: Mapping[str, str] | None = None,
+        *,
+        acts: bool = False,
     ) -> "Reply":
-        """A 2xx reply, or CallError. The call is `budgeted`."""
+        """A 2xx reply, or CallError. The call is `budgeted`.
+
+        A request that `acts` on real data may still be running after a timeout, so that ends it.
+        """
         send = partial(self.connections.post, address, body, headers)
         async with self.budgeted(address):
-            return await self.call(send, address.label, address)
+            return await self.call(send, address.label, address, acts=acts)
 
-    async def call(self, send: Callable[[], Awaitable[T]], service: str, caller: Hashable) -> T:
+    async def call(
+        self,
+        send: Callable[[], Awaitable[T]],
+        service: str,
+        caller: Hashable,
+        *,
+        acts: bool = False,
+    ) -> T:
         """Run `send`, which raises Failure, until it works or must be given up.
 
         Callers of one `service` share its rate limit, but one's bad key never stops another.
@@ -105,7 +120,7 @@ class Session:
                     try:
                         result = await self._attempt(send, service, throttle, health)
                     except Failure as failure:
-                        attempts = attempts or Attempts(self.limits.retries, health, started)
+                        attempts = attempts or Attempts(self.limits.retries, health, started, acts)
                         await asyncio.sleep(
                             self._wait_or_raise(failure, attempts, throttle, health)
                         )

@@ -97,7 +97,11 @@ class EndpointVariant(LiveVariant):
             TEST_HEADER: f"evalake-{talk.trace_id}",
             "traceparent": f"00-{talk.trace_id}-{os.urandom(8).hex()}-01",
         }
-        reply = await talk.session.post(self._address, json.dumps(body).encode(), headers)
+        sandbox = self.settings.get("sandbox", False)
+        acts = not (sandbox or talk.transcript.sandbox)
+        reply = await talk.session.post(
+            self._address, json.dumps(body).encode(), headers, acts=acts
+        )
         # Masked before anything is cut, or half of a secret would survive.
         talk.raw = text = redact(reply.body.decode("utf-8-sig", "replace"))
         if "event-stream" in reply.headers.get("content-type", "") or text.startswith("data: {"):
@@ -106,7 +110,7 @@ class EndpointVariant(LiveVariant):
             with suppress(ValueError, RecursionError):
                 talk.raw = json.loads(text)
         answer = self._read(talk, reply.latency_ms)
-        answer.add_to(talk, reply.latency_ms, sandbox=self.settings.get("sandbox", False))
+        answer.add_to(talk, reply.latency_ms, sandbox=sandbox)
         if answer.reply is None:
             raise CallError(self._no_reply(talk.raw))
 
