@@ -45,6 +45,8 @@ _RUN: ContextVar[Run | None] = vars(sys).setdefault(
     "_evalake_run", ContextVar("evalake_run", default=None)
 )
 _IN_MODEL_CALL = ContextVar("evalake_in_model_call", default=False)
+# The last tool that ran outside any run, and when. Under a Python target, that is a call missed.
+UNRECORDED: Fields = vars(sys).setdefault("_evalake_unrecorded", {"tool": None, "at": 0.0})
 
 
 class Run:
@@ -175,6 +177,8 @@ def record_tool_call(
         arguments = {} if arguments is None else arguments
         given = {"name": name, "arguments": arguments, "duration_ms": duration_ms, **outcome}
         run.tool_calls.append(_plain({**fields, **given}))
+    else:
+        _missed(name)
 
 
 def record_turn(**fields: Any) -> None:
@@ -208,7 +212,7 @@ def tool(function: Any = None, *, name: str | None = None) -> Any:
         finally:
             call["duration_ms"] = _since(started)
 
-    return _wrap(function, watch, inspect.iscoroutinefunction(inspect.unwrap(function)))
+    return _wrap(function, watch, inspect.iscoroutinefunction(inspect.unwrap(function)), label)
 
 
 def instrument() -> list[str]:
@@ -263,12 +267,13 @@ def _wrap_module(module: Any) -> None:
         module._evalake_wrapped = True
 
 
-def _wrap(function: Any, watch: Any, is_async: bool) -> Any:
+def _wrap(function: Any, watch: Any, is_async: bool, tool_name: str | None = None) -> Any:
     """During a test, call `function` inside `watch`, which gives a callback for the result."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if (run := _RUN.get()) is None:
+            _missed(tool_name)
             return function(*args, **kwargs)
         with watch(run, args, kwargs) as done:
             done(result := function(*args, **kwargs))
@@ -277,12 +282,18 @@ def _wrap(function: Any, watch: Any, is_async: bool) -> Any:
     @functools.wraps(function)
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
         if (run := _RUN.get()) is None:
+            _missed(tool_name)
             return await function(*args, **kwargs)
         with watch(run, args, kwargs) as done:
             done(result := await function(*args, **kwargs))
             return result
 
     return async_wrapper if is_async else wrapper
+
+
+def _missed(tool_name: str | None) -> None:
+    if tool_name is not None:
+        UNRECORDED.update(tool=tool_name, at=perf_counter())
 
 
 def _carry_run(submit: Any) -> Any:

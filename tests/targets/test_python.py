@@ -8,6 +8,7 @@ import pytest
 
 from evalake import recorder
 from evalake.errors import InputError, Stopped
+from evalake.graders.tools import ToolNotCalled
 from evalake.records import Case, Context
 
 
@@ -204,3 +205,39 @@ def test_what_a_function_reports_counts_toward_the_budget(bot, ask_all, tmp_path
         ask_all(variant, [{"input": "Hi"}] * 20, max_cost=3)
 
     assert len((tmp_path / "calls").read_text()) <= 3
+
+
+THREADED = """
+    from concurrent.futures import ThreadPoolExecutor
+    from threading import Thread
+    from evalake.recorder import record_tool_call, tool
+
+    @tool
+    def cancel_order(): ...
+
+    def by_hand(work):
+        thread = Thread(target=work)
+        thread.start()
+        thread.join()
+
+    def reply(text):
+        %s
+        return "Done."
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("def reply(text): return 'Done.'", "errored"),
+        (THREADED % "by_hand(cancel_order)", "errored"),
+        (THREADED % "by_hand(lambda: record_tool_call('cancel_order'))", "errored"),
+        (THREADED % "ThreadPoolExecutor().submit(cancel_order).result()", "failed"),
+        (THREADED % "by_hand(str)", "passed"),
+    ],
+    ids=["no recorder", "thread", "thread, recorded by hand", "pool", "no call"],
+)
+def test_never_calls_does_not_pass_on_tools_that_ran_unseen(bot, ask, source, status):
+    never = ToolNotCalled(expected=["cancel_order"])
+
+    assert never.grade(Case(id="c", fields={}), ask(bot(source))).status == status

@@ -27,6 +27,10 @@ from evalake.targets.threads import in_thread
 
 _REPLY_KEYS = ("reply", "output")
 _KEYS = frozenset((*_REPLY_KEYS, "tool_calls", "contexts", "usage", "model", "error", BLOCK))
+_UNSEEN = (
+    'During this trial, the tool "{}" ran on a thread that the recorder does not follow. '
+    "Use a ThreadPoolExecutor, or run it through contextvars.copy_context().run."
+)
 _OFFERED: dict[str, Callable[[Conversation, credentials.Settings], Any]] = {
     "history": lambda talk, _: talk.history,
     "system_prompt": lambda talk, _: talk.system_prompt or None,
@@ -118,7 +122,7 @@ class PythonVariant(LiveVariant):
                 problem = self._read(result, talk, answer)
         finally:
             # Even a crashed trial may have run a write tool, and paid for calls.
-            self._add_recording(run, answer)
+            self._add_recording(run, answer, started)
             answer.add_to(talk, latency_ms, sandbox=self.spec.sandbox)
         if problem is not None:
             raise CallError(f"{self.location} {problem}")
@@ -173,7 +177,10 @@ class PythonVariant(LiveVariant):
         answer.reply = as_text(reply)
         return None
 
-    def _add_recording(self, run: recorder.Run, answer: Answer) -> None:
+    def _add_recording(self, run: recorder.Run, answer: Answer, started: float) -> None:
+        # Calls that the function returns are its own account, and may be whole all the same.
+        if recorder.UNRECORDED["at"] >= started and (run.tool_calls or not answer.tool_calls):
+            answer.cut(_UNSEEN.format(recorder.UNRECORDED["tool"]))
         if run.tool_calls or run.turns or run.context:
             block = run.block() or {}
             if not run.tool_calls:
