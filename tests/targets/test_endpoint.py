@@ -356,3 +356,17 @@ def test_a_request_that_timed_out_is_sent_again_only_in_a_sandbox(make, ask_all,
         (transcript,) = ask_all(variant, [{"input": "Cancel W1"}], retries=3, timeout_s=0.5)
 
     assert "timed out" in transcript.error and len(service.requests) == sent
+
+
+def test_a_chat_service_that_lists_its_calls_may_have_none_in_some_replies(make, ask):
+    replies = (
+        openai_reply("Hi"),
+        openai_reply("Found", tool_calls=[("find", {})]),
+        openai_reply("Bye"),
+    )
+    with Service(in_turn(*replies)) as service:
+        variant = make({"endpoint": {"url": service.url, "format": "openai"}})
+        transcript = ask(variant, input="a", follow_ups=["b", "c"])
+
+    assert [call.name for call in transcript.tool_calls] == ["find"]
+    assert not transcript.tool_calls_cut

@@ -25,6 +25,8 @@ class Answer(Struct, kw_only=True):
     reply: str | None = None
     tool_calls: list[ToolCall] | None = None
     tool_calls_cut: bool = False
+    omits_no_calls: bool = False
+    """Its format leaves out an empty list of tool calls."""
     contexts: list[Context] | None = None
     turns: list[Turn] = []
     calls: list[Call] = []
@@ -54,7 +56,8 @@ class Answer(Struct, kw_only=True):
 
     def add_to(self, talk: Conversation, latency_ms: float, *, sandbox: bool) -> None:
         transcript = talk.transcript
-        if talk.replies and (self.tool_calls is None) != (transcript.tool_calls is None):
+        partly = talk.replies and (self.tool_calls is None) != (transcript.tool_calls is None)
+        if partly and not self.omits_no_calls:
             self.cut("Only some of the replies reported their tool calls.")
         if self.tool_calls is not None:
             for call in self.tool_calls:

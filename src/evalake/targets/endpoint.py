@@ -137,6 +137,7 @@ class EndpointVariant(LiveVariant):
         if calls is not MISSING:
             answer.read_tool_calls(calls)
         if self._format == "openai":
+            answer.omits_no_calls = at_path(raw, BLOCK) is MISSING and not talk.transcript.turns
             answer.finish_reason = checked(take("choices.0.finish_reason"), str)
             if reply is None or reply is MISSING:
                 refusal = checked(take(f"{_OPENAI_MESSAGE}.refusal"), str)
