@@ -170,6 +170,24 @@ def test_the_simulated_customer_stops(make, ask, lines, replies):
     assert len(transcript.replies) == replies and transcript.error is None
 
 
+@pytest.mark.parametrize(
+    ("line", "said", "gave_up"),
+    [
+        ({"from": "customer", "text": "78784"}, ["78784"], False),
+        ('```json\n{"message": "78784", "done": false}\n```', ["78784"], False),
+        ({"message": "", "done": True}, [], False),
+        ({"text": "[STUCK]"}, [], True),
+        ({"zip": "78784"}, ['{"zip": "78784"}'], False),
+        ("It was stuck, thanks. [DONE]", ["It was stuck, thanks."], False),
+    ],
+)
+def test_what_the_simulated_customer_says(make, ask, line, said, gave_up):
+    transcript, _ = customer_talk(make, ask, line, "[DONE]")
+
+    assert [m.content for m in transcript.messages if m.simulated] == said
+    assert transcript.error is None and ("gave up" in str(transcript.notes)) is gave_up
+
+
 def test_a_customer_column_of_data_is_not_a_simulated_customer(make, ask):
     with Service(echo) as service:
         variant = make(local(service, prompt="{{customer.name}}"))

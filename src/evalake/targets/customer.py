@@ -2,10 +2,13 @@
 
 import json
 import re
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from evalake.errors import CallError
+from evalake.parsing.json import find_json
 from evalake.parsing.templates import as_text
+from evalake.parsing.tool_calls import first
 from evalake.records import Message, Transcript
 from evalake.targets.script import Customer
 
@@ -27,6 +30,7 @@ and never make it up. Do not do the assistant's work, and do not mention the tes
 Instead of a message, write [DONE] once the assistant has achieved your goal (an offer or a request
 to confirm is not yet that), or [STUCK] once it is clear that it cannot or will not."""
 
+_MESSAGE_KEYS = ("text", "message", "content", "reply")
 _STOP = re.compile(r"\[(done|stuck)]|^\W*(?-i:(DONE|STUCK))\W*$", re.IGNORECASE)
 
 
@@ -49,10 +53,30 @@ async def next_message(
     except CallError as error:
         raise CallError(f"the simulated customer could not answer: {error}") from None
     transcript.calls.append(completion.call)
-    text = completion.message.content.strip()
-    if not text:
-        raise CallError("the simulated customer's model gave an empty reply")
-    said = _STOP.sub("", text).strip()
-    if said != text and "stuck" in text.lower():
+    said, stop = _read(completion.message.content.strip())
+    if stop == "stuck":
         transcript.notes.append("The simulated customer gave up.")
-    return said if re.search(r"\w", said) or said == text else "", said != text
+    return said, stop is not None
+
+
+def _read(text: str) -> tuple[str, str | None]:
+    """The message, and `done` or `stuck`. Shown a record in JSON, a model may answer in JSON."""
+    stop = None
+    if fields := _json_message(text):
+        text = as_text(first(fields, _MESSAGE_KEYS) or "")
+        status = str(fields.get("status")).lower()
+        stop = next((s for s in ("stuck", "done") if fields.get(s) is True or s == status), None)
+    if marked := _STOP.search(text):
+        stop, text = (marked[1] or marked[2]).lower(), _STOP.sub("", text)
+    if stop is None and not text.strip():
+        raise CallError("the simulated customer's model gave an empty reply")
+    return text.strip() if stop is None or re.search(r"\w", text) else "", stop
+
+
+def _json_message(text: str) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        found = find_json(text) if text.startswith(("{", "[", "```")) else None
+        found = found[-1] if isinstance(found, list) and found else found
+        if isinstance(found, dict) and found.keys() & {*_MESSAGE_KEYS, "done", "stuck"}:
+            return found
+    return None
