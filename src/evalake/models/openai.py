@@ -130,7 +130,7 @@ def read_reply(body: bytes) -> Answer:
 def read_stream(body: bytes) -> Answer:
     """The first choice of a whole event stream. Raises CallError when it broke off."""
     whole, deltas, finish_reason, done = _Reply(), [], None, False
-    for data in _events(body):
+    for data in events(body):
         if data == b"[DONE]":
             done = True
             break
@@ -161,7 +161,8 @@ def read_embeddings(body: bytes) -> tuple[list[list[float]], Usage]:
     return vectors, Usage(usage.prompt_tokens or usage.total_tokens, 0)
 
 
-def _events(body: bytes) -> Iterator[bytes]:
+def events(body: bytes) -> Iterator[bytes]:
+    """The data of each server-sent event."""
     for event in re.split(rb"\n\n+", b"\n".join(body.splitlines())):
         lines = [line[5:].strip() for line in event.split(b"\n") if line.startswith(b"data:")]
         if any(lines):

@@ -4,17 +4,16 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from evalake.models.openai import read_stream
+from evalake.models.openai import events, read_stream
 
 
 def assemble(body: bytes) -> dict[str, Any]:
     """The first choice, whole, beside whatever else the chunks carried, such as the block."""
     answer = read_stream(body)
     reply: dict[str, Any] = {}
-    for line in body.splitlines():
-        with suppress(ValueError, AttributeError):  # a comment, or `[DONE]`
-            chunk = json.loads(line.removeprefix(b"data:"))
-            reply |= {key: value for key, value in chunk.items() if value is not None}
+    for data in events(body):
+        with suppress(ValueError, AttributeError):  # `[DONE]`
+            reply |= {key: value for key, value in json.loads(data).items() if value is not None}
     message: dict[str, Any] = {"role": "assistant", "content": answer.message.content}
     if calls := answer.message.tool_calls:
         message["tool_calls"] = [
