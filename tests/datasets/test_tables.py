@@ -140,6 +140,29 @@ def workbook(path, merge=None, **sheets):
     book.save(path)
 
 
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (2134, "00000", "02134"),
+        (1.5, "0.00", "1.50"),
+        (-2, "00.0", "-02.0"),
+        (1.2345, "0.00", "1.2345"),
+        ("7", "0.00", "7"),
+        (0.15, "0%", "0.15"),
+    ],
+)
+def test_a_number_keeps_the_zeros_that_its_cell_shows(load, tmp_path, value, number_format, text):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet["B3"], sheet["C3"], sheet["B5"], sheet["C5"] = "input", "expected", 12, value
+    sheet["C5"].number_format = number_format
+    book.save(tmp_path / "a.xlsx")
+
+    (case,) = load("a.xlsx")
+
+    assert (case.fields["input"], case.fields["expected"]) == ("12", text)
+
+
 def test_a_named_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
     rows = list(csv.reader(io.StringIO(CLEAN)))
     workbook(tmp_path / "a.xlsx", Orders=[["input"], ["x"]], Returns=[["Our cases"], [], *rows])
