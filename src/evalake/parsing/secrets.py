@@ -59,7 +59,7 @@ def protect_header(written: str, variables: Mapping[str, Any] | None) -> None:
     """Redact whatever a header reads from the process's environment, whatever its name."""
     for name, value in _from_environment(written, variables):
         for form in (value, *value.split()[-1:]):  # with and without a scheme such as Bearer
-            protect(form, name)
+            _protect_even_short(form, name)
 
 
 def protect_url(written: str, variables: Mapping[str, Any] | None) -> None:
@@ -75,7 +75,7 @@ def protect_url(written: str, variables: Mapping[str, Any] | None) -> None:
             parts = [part for part in steps + values if part in value]
         for part in parts:
             for form in (part, unquote(part), unquote_plus(part), quote(part), quote(part, "")):
-                protect(form, name)
+                _protect_even_short(form, name)
 
 
 def _from_environment(text: str, variables: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
@@ -96,10 +96,14 @@ def expand_prompt(text: str) -> str:
 
 def protect(value: str, name: str) -> str:
     """Redact `value` from now on, wherever it turns up. Returns it."""
-    if (length := len(value.strip())) >= _MIN_SHORT_LENGTH:
-        known = _secrets if length >= MIN_SECRET_LENGTH else _short_secrets
-        known.setdefault(value.strip(), f"[redacted {name}]")
+    if len(value.strip()) >= MIN_SECRET_LENGTH:
+        _secrets.setdefault(value.strip(), f"[redacted {name}]")
     return value
+
+
+def _protect_even_short(value: str, name: str) -> None:
+    if _MIN_SHORT_LENGTH <= len(protect(value, name)) < MIN_SECRET_LENGTH:
+        _short_secrets.setdefault(value, f"[redacted {name}]")
 
 
 def redact_error(text: str) -> str:

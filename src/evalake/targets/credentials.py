@@ -68,7 +68,7 @@ def sent(settings: Settings, variables: Variables) -> Settings:
 
     def resolve(text: str, at: KeyPath) -> str:
         try:
-            if _is_header(at):
+            if _is_header(at) or at[-1] == "api_key":
                 protect_header(text, variables)
             elif at[-1] in ("url", "base_url"):
                 protect_url(text, variables)
