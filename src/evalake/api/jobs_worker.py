@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from traceback import format_exc
 
+from evalake.api import project_jobs  # noqa: F401 (registers its kinds)
 from evalake.api.jobs_files import Job, JobFiles, JobProgress
 from evalake.api.jobs_kinds import prepare_job
 from evalake.errors import EvalakeError, Stopped, StoreError

@@ -1,0 +1,275 @@
+"""The changes that a remote caller may ask for. What is not allowed here is refused.
+
+No change may read a variable, or send a key or a variable anywhere new.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from evalake.api.editing import Edit, Key, save_edit
+from evalake.api.projects import Project
+from evalake.errors import InputError, SettingError, suggest
+from evalake.graders.rules import Rule, Setting
+from evalake.models.providers import DIRECT, split_name
+from evalake.parsing import vault
+from evalake.parsing.files import read_text
+from evalake.parsing.secrets import REFERENCE
+from evalake.parsing.settings import build
+from evalake.parsing.templates import as_text, placeholders
+from evalake.parsing.yaml import fold
+from evalake.targets import credentials
+from evalake.targets.base import settings_of
+from evalake.targets.credentials import Settings
+from evalake.targets.spec import VariantSpec
+
+# LiteLLM would read others as addresses, logins, files or callbacks.
+PARAMS = (
+    *("temperature", "top_p", "top_k", "min_p", "max_tokens", "max_completion_tokens", "seed"),
+    *("stop", "frequency_penalty", "presence_penalty", "repetition_penalty", "logit_bias"),
+    *("reasoning_effort", "thinking", "verbosity", "tool_choice", "parallel_tool_calls"),
+)
+# The name of a model cannot change where these are called.
+PROVIDERS = (*DIRECT, "gemini")
+
+_PLAIN_NAME = re.compile(r"(?!.*(//|\.\.))\w[\w.@/-]*(:[\w.-]+)?")
+_ADDRESS = ("base_url", "api_key", "headers", "url")
+# Sent as they are: `${NAME}` is plain text in these.
+_DATA = ("system", "prompt", "tools", "response_format", "note")
+
+
+def changed_variant(project: Project, base: str | None, change: dict[str, Any]) -> Settings:
+    """The settings of the variant `base` with a change made, as they would be written.
+
+    `change` has a variant's keys, and `provider`. None removes `base_url` or `endpoint`.
+    """
+    old = written_settings(project, base) if base else {}
+    given = {k: v for k, v in change.items() if v is not None or k in ("base_url", "endpoint")}
+    provider, endpoint = given.pop("provider", None), given.pop("endpoint", {})
+    _check_values(given | {"endpoint": endpoint, "provider": provider})
+    used = _sent_by(project, base) if base else set()
+    templates = [given.get("system"), given.get("prompt"), (endpoint or {}).get("body")]
+    refuse_variables(project, placeholders(templates), but=used)
+
+    new = old | given
+    if endpoint is None or (given.get("base_url") and not endpoint):
+        new.pop("endpoint", None)
+    elif endpoint:
+        new["endpoint"] = old.get("endpoint", {}) | endpoint
+    if endpoint or given.get("base_url"):
+        new.pop("python", None)
+    if endpoint:
+        new.pop("base_url", None)
+    if endpoint or {"model", "base_url"} & given.keys():
+        new.pop("recorded", None)
+    if "system" in given:
+        new.pop("system_file", None)
+    new["params"] = old.get("params", {}) | given.get("params", {})
+    new["params"] = {key: value for key, value in new["params"].items() if value is not None}
+    new.update({key: None for key in ("note", "commit") if key not in given})
+    if _calls_model(new):
+        new["model"] = _model_name(old, new, provider)
+    if new.get("model") != old.get("model"):
+        new.pop("price", None)
+    if _address(new) != _address(old):
+        _move(project, new, given | (endpoint or {}))
+    new = {key: value for key, value in new.items() if value not in (None, {})}
+    if build(VariantSpec, new).target == "recorded" and "recorded" not in new:
+        raise InputError("A version needs a model or an endpoint.")
+    return new
+
+
+def overrides(project: Project, base: str | None, change: dict[str, Any]) -> dict[str, Any]:
+    """A change to try without saving it, as the options of a change test."""
+    given = {key: value for key, value in change.items() if value is not None}
+    options = {key: given.get(key) for key in ("system", "params", "tools", "note")}
+    if given.keys() - {"note", "commit"}:
+        base = project.variant_name(base)
+        old, new = written_settings(project, base), changed_variant(project, base, given)
+        if _address(new) != _address(old) and _left_behind(old):
+            raise InputError(
+                f'Version "{base}" has a key, headers or parameters that must not go to another'
+                " provider. Save the other model as a version, and test that."
+            )
+        options["model"] = new.get("model") if given.keys() & {"model", "provider"} else None
+    refuse_references(given.get("commit"), "code_sha")
+    return options | {"code_sha": given.get("commit")}
+
+
+def add_variant(
+    project: Project, settings: Settings, label: str | None = None, *, production: bool = False
+) -> str:
+    """Save checked settings under the label, by default the next `vN`. Returns the label."""
+    if project.spec.model:
+        raise InputError(f"{project.file} has a top-level model. Move it under `variants` first.")
+    labels = (f"v{number}" for number in count(len(project.variants) + 1))
+    label = label or next(each for each in labels if each not in project.variants)
+    keys: dict[Key, Any] = {("variants", label): settings}
+    if production or not project.variants:
+        keys["production"] = label
+    elif not project.spec.production and project.production:
+        keys["production"] = project.production
+    workspace = project.draft.workspace
+    # Trusted, because a copy may hold what only the file's author could have written.
+    save_edit(project.file, Edit(keys=keys), version=None, trusted=True, workspace=workspace)
+    return label
+
+
+def written_settings(project: Project, name: str) -> Settings:
+    """Without the file's own `prompt` and `system`, which a copy gets too."""
+    written = project.spec.variants.get(name, project.variants[name])
+    return settings_of(VariantSpec(model=written) if isinstance(written, str) else written)
+
+
+def check_model(name: str, has_base_url: bool = False, current: str | None = None) -> None:
+    """`current` is a provider that the file's author chose, and so is allowed too."""
+    refuse_references(name, "model")
+    provider, slash, bare = name.partition("/")
+    if not slash:
+        provider, bare = split_name(name, has_base_url)
+    allowed = list(DIRECT if has_base_url else PROVIDERS)
+    if provider not in (*allowed, current):
+        raise InputError(
+            f'The provider "{provider}" can be named only in the evaluation\'s file.'
+            f" {suggest('', allowed)}"
+        )
+    if provider not in DIRECT and not _PLAIN_NAME.fullmatch(bare):
+        raise InputError(f'"{bare}" could be read as an address, so it cannot name a model here.')
+
+
+def check_graders(project: Project | None, graders: list[Any]) -> None:
+    """Each may be only what a case's own check may be: no code, and no model or key of its own."""
+    for index, grader in enumerate(graders):
+        try:
+            rule = Rule(grader, Setting({}, {}, lambda same: same), from_case=True)
+        except SettingError as error:
+            cause = error.cause.replace("a case cannot", "a request cannot")
+            cause = cause.replace("under `graders`", "in the evaluation's file")
+            raise SettingError(cause, ("graders", index, *error.at)) from None
+        # As it was read, since a one-line check may hold JSON with escapes.
+        refuse_references(rule.written, "graders", is_template=True)
+        if project:
+            refuse_variables(project, placeholders(rule.written))
+
+
+def refuse_references(value: Any, place: str, *, is_template: bool = False) -> None:
+    """Only in a template can `{{name}}` be a field of the case."""
+    text = as_text(value)
+    found = [*REFERENCE.finditer(text), *vault.TICKET.finditer(text)]
+    names = [] if is_template else [f"{{{{{name}}}}}" for name in placeholders(value)]
+    for reference in (*(each[0] for each in found), *names):
+        raise InputError(f"{place}: {reference} would read a variable or a secret of the server.")
+
+
+def refuse_variables(project: Project, names: Iterable[str], but: Iterable[str] = ()) -> None:
+    for name in sorted(_variables(project, names) - _variables(project, but)):
+        raise InputError(
+            f"{{{{{name}}}}} is a variable of {project.file}, and only that file can put it to a"
+            " new use."
+        )
+
+
+def _check_values(given: dict[str, Any]) -> None:
+    endpoint = given["endpoint"] or {}
+    for key, value in (given | endpoint).items():
+        if key not in (*_DATA, "endpoint"):
+            refuse_references(value, key, is_template=key == "body")
+    for url in filter(None, [endpoint.get("url"), given.get("base_url")]):
+        if not re.match(r"(?i)https?://", url):
+            raise InputError("A URL starts with http:// or https://.")
+        if credentials.withheld(credentials.stored({"url": url})):
+            raise InputError("A URL cannot hold a key. Save it as an endpoint header.")
+    for name in given.get("params", ()):
+        if name not in PARAMS:
+            raise InputError(
+                f'The parameter "{name}" can be set only in the evaluation\'s file.'
+                f" {suggest(name, PARAMS)}"
+            )
+    for index, tool in enumerate(given.get("tools", ())):
+        function = tool.get("function", tool)
+        is_named = isinstance(function, dict) and isinstance(function.get("name"), str)
+        if tool.get("type", "function") != "function" or not is_named:
+            raise SettingError("a tool is a function's schema, with a name", ("tools", index))
+
+
+def _model_name(old: Settings, new: Settings, provider: str | None) -> str:
+    name, was = new["model"], _provider(old)
+    if provider and name == old.get("model"):
+        name = name.partition("/")[2] or name
+    if provider and not name.startswith(f"{provider}/"):
+        name = f"{provider}/{name}"
+    elif "/" not in name and was and name != old.get("model"):
+        name = f"{was}/{name}"
+    same_address = new.get("base_url") == old.get("base_url") and _calls_model(old)
+    if name != old.get("model") or not same_address:
+        check_model(name, bool(new.get("base_url")), was if same_address else None)
+    return str(name)
+
+
+def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:
+    """Leave behind what was meant for the old address."""
+    for key in ("api_key", "headers", "sandbox"):
+        new.pop(key, None)
+    if "endpoint" in new:
+        new["endpoint"] = {
+            key: value
+            for key, value in new["endpoint"].items()
+            if key not in ("api_key", "headers")
+        }
+    new["params"] = {key: value for key, value in new["params"].items() if key in PARAMS}
+    if not (given.get("url") or given.get("base_url")):
+        return
+    # Every variant counts, since a diagnosis tries production's settings on the candidate.
+    for name in project.variants:
+        settings = written_settings(project, name)
+        parts = {**settings, **settings.get("endpoint", {})}
+        sent = {k: v for k, v in parts.items() if k not in (*_ADDRESS, *_DATA, "endpoint")}
+        names = placeholders(sent) | _sent_by(project, name)
+        has_key = credentials.withheld(credentials.stored({"params": sent.get("params", {})}))
+        if has_key or REFERENCE.search(as_text(sent)) or _variables(project, names):
+            raise InputError(
+                f'Version "{name}" sends variables or a key in its prompt or parameters, so a new'
+                f" address can be added only in {project.file}."
+            )
+    inherited = msgspec.to_builtins([project.spec.prompt, project.spec.system])
+    refuse_variables(project, placeholders(inherited))
+
+
+def _left_behind(settings: Settings) -> bool:
+    """Whether it holds anything that is only for its own address."""
+    others = settings.get("params", {}).keys() - set(PARAMS)
+    return bool(settings.get("api_key") or settings.get("headers") or others)
+
+
+def _address(settings: Settings) -> str | None:
+    url = settings.get("endpoint", {}).get("url") or settings.get("base_url")
+    return url or settings.get("python") or _provider(settings)
+
+
+def _calls_model(settings: Settings) -> bool:
+    return "model" in settings and settings.keys().isdisjoint(("endpoint", "python", "recorded"))
+
+
+def _provider(settings: Settings) -> str | None:
+    if _calls_model(settings):
+        with suppress(SettingError):
+            return split_name(settings["model"], bool(settings.get("base_url")))[0]
+    return None
+
+
+def _sent_by(project: Project, name: str) -> set[str]:
+    """The placeholders of what a variant says."""
+    spec = project.variants[name]
+    system = read_text(project.draft.path.parent / spec.system_file) if spec.system_file else None
+    return placeholders([spec.prompt, spec.system, system, getattr(spec.endpoint, "body", None)])
+
+
+def _variables(project: Project, names: Iterable[str]) -> set[str]:
+    """Those of the project's variables that the placeholders read."""
+    wanted = {fold(root) for name in names for root in (name, name.partition(".")[0])}
+    known = set(project.spec.vars).union(*(each.variables for each in project.environments))
+    return {name for name in known if fold(name) in wanted}
