@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import streamlit as st
+from msgspec.structs import replace
 
 from evalake.api.insights import typical_trial
 from evalake.api.results import CaseDetail, ResultDetail, get_result
 from evalake.dashboards import context, links
 from evalake.dashboards.conversations import Step, steps_of
 from evalake.errors import NotFoundError, suggest
-from evalake.records import GradedTrial, Run
+from evalake.records import GradedTrial, Message, Run
 
 
 @dataclass
@@ -37,7 +38,13 @@ class Side:
 
     @cached_property
     def steps(self) -> list[Step]:
-        return steps_of(self.trial.trial.transcript)
+        """With the case's input, when the transcript does not say what was asked."""
+        transcript, asked = self.trial.trial.transcript, self.found.case.get("input")
+        if isinstance(asked, str) and not any(m.role == "user" for m in transcript.messages):
+            transcript = replace(
+                transcript, messages=[Message("user", asked), *transcript.messages]
+            )
+        return steps_of(transcript)
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

@@ -37,6 +37,14 @@ def _trends(history: list[Run]) -> None:
         widgets.heading(
             f"Pass rate of {latest.evaluation}", "with its 95% interval; a point opens its run"
         )
+        variant = links.choose(
+            "Variant",
+            "variant",
+            list({each.variant: None for run in history for each in run.variants}),
+            placeholder="Every variant",
+            label_visibility="collapsed",
+            width=160,
+        )
         span = links.choose(
             "Runs",
             "span",
@@ -46,8 +54,9 @@ def _trends(history: list[Run]) -> None:
             label_visibility="collapsed",
             width=160,
         )
-    shown = tuple(run.run_id for run in history[: int(span or 0)])
-    trend = _trend(latest.evaluation, shown, by_grader=False)
+    of_variant = [r for r in history if variant in (None, *(v.variant for v in r.variants))]
+    shown = tuple(run.run_id for run in of_variant[: int(span or 0)])
+    trend = _trend(latest.evaluation, shown, variant, by_grader=False)
     charts = Trends(trend)
     left, right = st.columns([2, 1])
     with left, st.container(border=True, key="card-rate"):
@@ -72,15 +81,18 @@ def _trends(history: list[Run]) -> None:
                 charts.measure(trend, column, number_format)
             else:
                 widgets.draw("overview", "unknown", f"These runs have no known {title.lower()}.")
-    _graders(charts, _trend(latest.evaluation, shown, by_grader=True))
+    _graders(charts, _trend(latest.evaluation, shown, variant, by_grader=True))
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
-def _trend(evaluation: str, shown: tuple[str, ...], by_grader: bool) -> pl.DataFrame:
+def _trend(
+    evaluation: str, shown: tuple[str, ...], variant: str | None, by_grader: bool
+) -> pl.DataFrame:
     trend = score_trend(evaluation, by_grader=by_grader, workspace=context.workspace())
     # A change test carries a copy of production, whose own runs are in the trend already.
     is_copy = (pl.col("kind") == "test") & (pl.col("variant") == PRODUCTION)
-    return trend.filter(pl.col("run_id").is_in(shown), ~is_copy)
+    wanted = pl.col("variant") == pl.lit(variant) if variant else ~is_copy
+    return trend.filter(pl.col("run_id").is_in(shown), wanted)
 
 
 def _marks(trend: pl.DataFrame, like: Run) -> list[tuple[str, str]]:
