@@ -142,12 +142,12 @@ class Short:
     def __init__(self, limit):
         self.limit = limit
 
-    def grade(self, case, transcript):
-        return len(transcript.output) <= self.limit
+    def grade(self, case, run):
+        return len(run.final_response) <= self.limit
 
 
 class NotANumber:
-    def grade(self, case, transcript):
+    def grade(self, case, run):
         return Grade.of(True, score=float("nan"))
 
 

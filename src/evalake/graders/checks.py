@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from evalake.errors import InputError, SettingError
+from evalake.errors import InputError
 from evalake.graders.grading import Grading
 from evalake.parsing.messages import read_tool_calls
 from evalake.parsing.secrets import redact
-from evalake.records import Case, Status, Transcript
+from evalake.records import Case, Grade, Status, Transcript
 
-Checks = str | Iterable[str | dict[str, Any]]
+Checks = str | Iterable[Any]
+"""Check lines, graders' settings, or objects with `grade(case, run)`."""
 
 
 class CheckResult(TypedDict):
@@ -36,14 +37,14 @@ def run_checks(
     if not isinstance(reply, str | None):
         raise InputError(f"the reply must be text, not {type(reply).__name__}")
     calls = None if tool_calls is None else read_tool_calls(tool_calls)
-    case = Case(id="", fields={"checks": [checks] if isinstance(checks, str | dict) else [*checks]})
+    case = Case(id="", fields={"checks": _listed(checks)})
+    transcript = redact(Transcript(output=reply, tool_calls=calls))
     grading = Grading([], base_dir=Path(), tool_kinds=tool_kinds)
     grading.check([case])
-    if grading.waits:
-        raise SettingError("a check that calls a model needs a run, or EvalSuite")
+    grades = _wait(grading, case, transcript) if grading.waits else grading.grade(case, transcript)
     return [
         CheckResult(label=g.grader, passed=g.status == "passed", detail=g.reason, status=g.status)
-        for g in grading.grade(case, redact(Transcript(output=reply, tool_calls=calls)))
+        for g in grades
     ]
 
 
@@ -71,6 +72,23 @@ def assert_checks(
     if problems := _problems(results):
         lines = "".join(f"\n  {each['label']} -> {each['detail']}" for each in problems)
         raise AssertionError(f"{len(problems)} of {len(results)} checks did not pass:{lines}")
+
+
+def _listed(checks: Checks) -> list[Any]:
+    if isinstance(checks, str):
+        return [line for line in checks.splitlines() if line.strip()] or [checks]
+    return [checks] if isinstance(checks, dict) or hasattr(checks, "grade") else [*checks]
+
+
+def _wait(grading: Grading, case: Case, transcript: Transcript) -> list[Grade]:
+    from evalake.graders.judges import standalone
+    from evalake.loops import run_sync
+
+    async def later() -> list[Grade]:
+        async with standalone() as services:
+            return await grading.grade_later(case, transcript, services)
+
+    return run_sync(later())
 
 
 def _problems(results: list[CheckResult]) -> list[CheckResult]:

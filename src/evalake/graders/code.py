@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr
 
 from evalake.errors import CallError, SettingError
 from evalake.graders.base import Grader, Services
-from evalake.graders.outcomes import arguments_for, grade_of
+from evalake.graders.outcomes import arguments_for, grade_of, with_views
 from evalake.graders.processes import Worker, run_command, threads
 from evalake.graders.values import show
 from evalake.parsing.functions import definition_hash, source_hash
@@ -54,7 +54,7 @@ class Python(_Program, frozen=True, kw_only=True):
     It may be async, and may leave out its later parameters. It returns a boolean, or
     `{passed, reason, score, feedback, metadata}` of which only `passed` is needed. It runs in
     separate processes, which are reused and are no sandbox. A crash, a time-out or any other
-    result is an error.
+    result is an error. `function` may also name an object or class with `grade(case, run)`.
     """
 
     type = "python"
@@ -141,7 +141,7 @@ class _Method:
     """An object's `grade`. As text it is the object's code and settings, for hashes."""
 
     def __init__(self, owner: Any) -> None:
-        self.call: Callable[[Case, Transcript], Any] = owner.grade
+        self.call: Callable[..., Any] = owner.grade
         settings = {
             name: value
             for name, value in getattr(owner, "__dict__", {}).items()
@@ -154,7 +154,7 @@ class _Method:
 
 
 class Custom(Grader, frozen=True, kw_only=True):
-    """Any object with `grade(case, transcript)`, sync or async. It runs in this process."""
+    """Any object with `grade(case, run)`, sync or async. It runs in this process."""
 
     literal: ClassVar = ("method",)
 
@@ -170,8 +170,11 @@ class Custom(Grader, frozen=True, kw_only=True):
         return inspect.iscoroutinefunction(self.method.call)
 
     def grade(self, case: Case, transcript: Transcript) -> Grade:
-        return grade_of(self.method.call(case, transcript))
+        return grade_of(self._call(case, transcript))
 
     async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
-        result = self.method.call(case, transcript)
+        result = self._call(case, transcript)
         return grade_of(await result if inspect.isawaitable(result) else result)
+
+    def _call(self, case: Case, transcript: Transcript) -> Any:
+        return with_views(self.method.call)(**arguments_for(case, transcript))

@@ -1,6 +1,6 @@
 """What the user's grading code is given, and how its answer becomes a grade."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -20,6 +20,13 @@ def arguments_for(case: Case, transcript: Transcript) -> dict[str, Any]:
     return {"output": transcript.output, "case": fields, "run": run_of(case, transcript)}
 
 
+def with_views(grade: Callable[..., Any]) -> Callable[..., Any]:
+    """An object's `grade(case, run)` as a `validate`."""
+    from evalake.graders.views import views_of
+
+    return lambda output, case, run: grade(*views_of(case, run))
+
+
 def run_of(case: Case, transcript: Transcript) -> dict[str, Any]:
     """A transcript as plain JSON."""
     messages = [_message(message) for message in transcript.messages]
@@ -32,6 +39,16 @@ def run_of(case: Case, transcript: Transcript) -> dict[str, Any]:
         interactions.append(
             {"call": call, "output": None if content is None else output, "error": each.error}
         )
+    names = {call["id"]: call["name"] for call in calls}
+    outputs = [
+        {
+            "tool_call_id": m.tool_call_id,
+            "name": m.name or names.get(m.tool_call_id),
+            "content": m.content,
+        }
+        for m in transcript.messages
+        if m.role == "tool"
+    ] or [each["output"] for each in interactions if each["output"]]
     # Calls that were not recorded are null, so that code cannot take them for no calls.
     recorded, contexts = transcript.tool_calls is not None, transcript.contexts
     return {
@@ -42,7 +59,7 @@ def run_of(case: Case, transcript: Transcript) -> dict[str, Any]:
         "final_response": transcript.output,
         "tool_calls": calls if recorded else None,
         "tool_calls_cut": transcript.tool_calls_cut,
-        "tool_outputs": [i["output"] for i in interactions if i["output"]] if recorded else None,
+        "tool_outputs": outputs if recorded else None,
         "tool_interactions": interactions if recorded else None,
         "contexts": contexts and [{"id": each.id, "text": each.text} for each in contexts],
         "trace": transcript.trace,

@@ -171,6 +171,8 @@ class Rule:
 
 def _read(spec: Any) -> tuple[type[Grader], dict[str, Any], str]:
     """The class, its options under their own names, and a name for when it is given none."""
+    if isinstance(spec, type):
+        raise SettingError(f"{spec.__name__} is a class. Give an instance: {spec.__name__}()")
     if not isinstance(spec, Grader | dict | str) and callable(getattr(spec, "grade", None)):
         from evalake.graders.code import Custom
 

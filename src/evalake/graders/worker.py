@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from evalake.errors import SettingError
-from evalake.graders.outcomes import grade_of
+from evalake.graders.outcomes import grade_of, with_views
 from evalake.parsing.functions import describe_error, load_function
 from evalake.records import Grade
 
@@ -55,7 +55,7 @@ class Validator:
         """What is wrong, if anything."""
         try:
             if self.reference:
-                self.function = load_function(self.reference, Path.cwd())
+                self.function = _load(self.reference)
             else:
                 sys.path.append(str(Path.cwd()))
                 names: dict[str, Any] = {"__name__": "code_grader"}
@@ -81,6 +81,20 @@ class Validator:
             return grade_of(result)
         except (Exception, SystemExit) as error:
             return Grade.errored(f"the grader crashed: {describe_error(error)}")
+
+
+def _load(reference: str) -> Callable[..., Any]:
+    """The function, or the `grade` of the object or class that is named."""
+    try:
+        found = load_function(reference, Path.cwd())
+    except SettingError as error:
+        try:
+            found = load_function(f"{reference}.grade", Path.cwd())
+        except SettingError:
+            raise error from None
+    if isinstance(found, type) and hasattr(found, "grade"):
+        found = found().grade
+    return with_views(found) if inspect.ismethod(found) and found.__name__ == "grade" else found
 
 
 def _arity(function: Callable[..., Any]) -> int:

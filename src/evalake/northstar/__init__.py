@@ -12,8 +12,16 @@ from evalake.graders.trace_reader import (
     Span as EvalTraceSpan,
     Trace as EvalTrace,
 )
+from evalake.graders.views import (
+    EvalCase,
+    EvalMetrics,
+    EvalRun,
+    EvalToolCall,
+    EvalToolInteraction,
+    EvalToolOutput,
+)
 from evalake.northstar.base import Grader
-from evalake.northstar.cases import Dataset, EvalCase, EvalMetrics
+from evalake.northstar.cases import Dataset
 from evalake.northstar.code import PythonCodeGrader, TypeScriptCodeGrader
 from evalake.northstar.graders import (
     BadToolFailureRecovery,
@@ -43,14 +51,7 @@ from evalake.northstar.judges import (
     RubricJudge,
 )
 from evalake.northstar.results import CaseResult, CaseStatus, EvalResult, GradeResult, GradeStatus
-from evalake.northstar.runs import (
-    EvalRun,
-    EvalToolCall,
-    EvalToolInteraction,
-    EvalToolOutput,
-    normalize_messages,
-    normalize_trace_payload,
-)
+from evalake.northstar.runs import normalize_messages, normalize_trace_payload
 from evalake.northstar.suite import EvalSuite, default_graders, grader_plan, trace_graders
 
 __all__ = [

@@ -12,10 +12,10 @@ from evalake.graders.grading import Bound, crashed, finish
 from evalake.graders.judges import standalone
 from evalake.graders.judges.panel import Panel
 from evalake.graders.outcomes import grade_of
+from evalake.graders.views import EvalCase, EvalRun
 from evalake.loops import run_sync
-from evalake.northstar.cases import EvalCase
 from evalake.northstar.results import GradeResult, GradeStatus
-from evalake.northstar.runs import EvalRun, Subject
+from evalake.northstar.runs import Subject
 from evalake.parsing.secrets import redact
 from evalake.records import Grade
 

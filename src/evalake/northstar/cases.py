@@ -8,44 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from msgspec import Struct
 
 from evalake.datasets import DatasetSpec, read_rows
 from evalake.datasets.spec import Format
 from evalake.errors import InputError
-from evalake.graders.expected import NOTHING, Amount, Expected
-from evalake.northstar.results import Dumps
-from evalake.parsing.settings import build
-from evalake.parsing.tool_calls import as_plain
+from evalake.graders.views import EvalCase
 
 FilePath = str | PathLike[str]
-
-
-class EvalMetrics(Dumps, Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
-    latency_ms: Amount | None = None
-    cost_usd: Amount | None = None
-
-
-class EvalCase(Dumps, Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One recorded conversation, and what is expected of it."""
-
-    id: str
-    messages: list[dict[str, Any]]
-    input: Any = None
-    trace: Any = None
-    expected: Expected = NOTHING
-    metrics: EvalMetrics = EvalMetrics()
-    metadata: dict[str, Any] = {}
-
-    @classmethod
-    def model_validate(cls, record: Any) -> Self:
-        """A checked case from keys and values. Raises `ValueError`."""
-        record = as_plain(record)
-        try:
-            return msgspec.convert(record, cls)
-        except msgspec.ValidationError:
-            # Slower, but reads what people type, and names the nearest key.
-            return build(cls, record)
 
 
 _decode_lines = msgspec.json.Decoder(EvalCase).decode_lines

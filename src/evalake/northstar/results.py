@@ -3,9 +3,9 @@
 from enum import StrEnum
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from evalake.graders.views import Dumps
 from evalake.records import Source
 
 
@@ -21,21 +21,6 @@ class CaseStatus(StrEnum):
     FAILED = "failed"
     NOT_EVALUATED = "not_evaluated"
     ERRORED = "errored"
-
-
-class Dumps:
-    """Pydantic's two ways out, which NorthStar's users call."""
-
-    __slots__ = ()
-
-    def model_dump(self, *, mode: str = "json") -> dict[str, Any]:
-        """Plain JSON values, whatever the `mode`."""
-        dumped: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)
-        return dumped
-
-    def model_dump_json(self, *, indent: int | None = None) -> str:
-        encoded = msgspec.json.encode(self, enc_hook=str)
-        return (msgspec.json.format(encoded, indent=indent) if indent else encoded).decode()
 
 
 class GradeResult(Dumps, Struct, frozen=True, kw_only=True, gc=False):

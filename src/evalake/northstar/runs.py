@@ -8,44 +8,10 @@ from msgspec import Struct
 from evalake.errors import InputError
 from evalake.graders.outcomes import run_of
 from evalake.graders.trace_reader import Trace, parse_trace
-from evalake.northstar.cases import EvalCase, EvalMetrics
-from evalake.northstar.results import Dumps
+from evalake.graders.views import EvalCase, EvalMetrics, EvalRun, run_view
 from evalake.parsing.messages import case_transcript
-from evalake.parsing.tool_calls import as_plain
+from evalake.parsing.tool_calls import as_plain, read_tool_calls
 from evalake.records import Case, Transcript
-
-
-class EvalToolCall(Dumps, Struct, frozen=True, kw_only=True):
-    id: str | None = None
-    name: str
-    arguments: Any = None
-
-
-class EvalToolOutput(Dumps, Struct, frozen=True, kw_only=True):
-    tool_call_id: str | None = None
-    name: str | None = None
-    content: Any = None
-
-
-class EvalToolInteraction(Dumps, Struct, frozen=True, kw_only=True):
-    call: EvalToolCall
-    output: EvalToolOutput | None = None
-
-
-class EvalRun(Dumps, Struct, frozen=True, kw_only=True):
-    """The `run` of `grade(case, run)`."""
-
-    messages: list[dict[str, Any]] = []
-    system_prompts: list[str] = []
-    user_messages: list[dict[str, Any]] = []
-    assistant_messages: list[dict[str, Any]] = []
-    final_response: str | None = None
-    tool_calls: list[EvalToolCall] = []
-    tool_outputs: list[EvalToolOutput] = []
-    tool_interactions: list[EvalToolInteraction] = []
-    trace: Trace | None = None
-    metrics: EvalMetrics = EvalMetrics()
-    metadata: dict[str, Any] = {}
 
 
 class Subject(Struct, gc=False):
@@ -84,21 +50,19 @@ class Subject(Struct, gc=False):
             record["trace"] = _payload(run.trace)
         subject = cls.of(EvalCase.model_validate(record))
         if not run.messages:
-            outputs = [output.model_dump() | {"role": "tool"} for output in run.tool_outputs]
+            outputs = [output.model_dump() | {"role": "tool"} for output in run.tool_outputs or ()]
             said = {"content": run.final_response, "tool_calls": run.tool_calls}
             messages = [said | {"role": "assistant"}, *outputs]
             subject = cls.of(msgspec.structs.replace(subject.recorded, messages=messages))
+        if not subject.transcript.tool_calls:  # a service reports its calls beside its messages
+            calls = run.tool_calls
+            subject.transcript.tool_calls = None if calls is None else read_tool_calls(calls)
         subject.transcript.output = run.final_response
         return subject
 
     def run(self) -> EvalRun:
         """Raises `InputError` for a malformed trace."""
-        plain = run_of(self.case, self.transcript) | {
-            "messages": self.recorded.messages,
-            "metrics": self.recorded.metrics,
-            "trace": normalize_trace_payload(self.transcript.trace),
-        }
-        return msgspec.convert(plain, EvalRun)
+        return run_view(run_of(self.case, self.transcript) | {"messages": self.recorded.messages})
 
 
 def normalize_messages(
