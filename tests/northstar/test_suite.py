@@ -312,3 +312,23 @@ def test_the_manuals_examples_print_what_it_says(capsys):
     for code, printed in examples:
         exec(code, {})
         assert capsys.readouterr().out == printed
+
+
+def test_a_hang_or_an_exit_among_quick_cases_errors_only_its_own_case():
+    code = """
+import os, time
+def validate(output):
+    if output == "40": time.sleep(60)
+    if output == "70": os._exit(3)
+    return {"passed": True, "reason": output}
+"""
+    cases = [
+        {"id": str(n), "messages": [{"role": "assistant", "content": str(n)}]} for n in range(100)
+    ]
+
+    result = EvalSuite([PythonCodeGrader("own", code, timeout_ms=500)]).run(cases)
+
+    reasons = {each.case_id: each.grades[0].reason for each in result.case_results}
+    assert "timed out" in reasons.pop("40")
+    assert "ended with code 3" in reasons.pop("70")
+    assert list(reasons) == list(reasons.values())

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,7 +15,7 @@ from msgspec.structs import force_setattr
 from evalake.errors import CallError, SettingError
 from evalake.graders.base import Grader, Services
 from evalake.graders.outcomes import arguments_for, grade_of, with_views
-from evalake.graders.processes import Worker, run_command, threads
+from evalake.graders.processes import Worker, Workers, run_command, threads
 from evalake.graders.values import show
 from evalake.parsing.functions import definition_hash, source_hash
 from evalake.parsing.json import parse_json
@@ -30,22 +31,9 @@ class _Program(Grader, frozen=True, kw_only=True):
         if not 1 <= self.timeout_ms <= 3_600_000:
             raise ValueError('"timeout_ms" must be from 1 to 3,600,000')
 
-    def run(self, arguments: dict[str, Any]) -> Grade:
-        raise NotImplementedError
-
-    def grade(self, case: Case, transcript: Transcript) -> Grade:
-        try:
-            return redact(self.run(arguments_for(case, transcript)))
-        except (CallError, SettingError, OSError) as error:
-            return Grade.errored(redact(str(error)))
-
     @property
     def waits(self) -> bool:
         return True
-
-    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(threads(), self.grade, case, transcript)
 
 
 class Python(_Program, frozen=True, kw_only=True):
@@ -67,7 +55,6 @@ class Python(_Program, frozen=True, kw_only=True):
         _Program.__post_init__(self)
         if (self.function is None) == (self.code is None):
             raise ValueError('give either "function", as in "graders.py:name", or "code"')
-        self.__dict__["idle"] = []
 
     def depends_on(self) -> Any:
         try:
@@ -77,21 +64,20 @@ class Python(_Program, frozen=True, kw_only=True):
 
     def check(self) -> None:
         try:
-            self.__dict__["idle"].append(self._worker())
+            self._workers.load()
         except SettingError as error:
             raise error.under("function" if self.function else "code") from None
 
-    def run(self, arguments: dict[str, Any]) -> Grade:
-        worker = self._worker()
-        grade = worker.grade(arguments)
-        self.__dict__["idle"].append(worker)
-        return grade
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        return redact(self._workers.grade([arguments_for(case, transcript)])[0])
 
-    def _worker(self) -> Worker:
-        try:
-            return self.__dict__["idle"].pop()  # type: ignore[no-any-return]
-        except IndexError:
-            return Worker(self.function, self.code, self.base_dir or ".", self.timeout_ms / 1000)
+    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
+        return redact(await self._workers.grade_later(arguments_for(case, transcript)))
+
+    @cached_property
+    def _workers(self) -> Workers:
+        folder, timeout_s = self.base_dir or ".", self.timeout_ms / 1000
+        return Workers(partial(Worker, self.function, self.code, folder, timeout_s))
 
 
 class Command(_Program, frozen=True, kw_only=True):
@@ -129,12 +115,22 @@ class Command(_Program, frozen=True, kw_only=True):
         if not shutil.which(program if on_path else Path(self.base_dir, program).absolute()):
             raise SettingError(f'cannot find a program "{program}" that may be run', ("command",))
 
-    def run(self, arguments: dict[str, Any]) -> Grade:
-        printed = run_command(self.command, arguments, self.base_dir or ".", self.timeout_ms / 1000)
+    async def grade_later(self, case: Case, transcript: Transcript, services: Services) -> Grade:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(threads(), self.grade, case, transcript)
+
+    def grade(self, case: Case, transcript: Transcript) -> Grade:
+        arguments, timeout_s = arguments_for(case, transcript), self.timeout_ms / 1000
+        try:
+            printed = run_command(self.command, arguments, self.base_dir or ".", timeout_s)
+        except (CallError, OSError) as error:
+            return Grade.errored(redact(str(error)))
         for text in (printed, printed.strip().rpartition("\n")[2]):
             with suppress(ValueError):
                 return grade_of(parse_json(text))
-        return Grade.errored(f"the command printed {show(printed.strip())}, which is not JSON")
+        return Grade.errored(
+            f"the command printed {show(redact(printed.strip()))}, which is not JSON"
+        )
 
 
 class _Method:

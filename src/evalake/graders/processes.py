@@ -1,12 +1,13 @@
 """The processes in which the user's grading code runs."""
 
+import asyncio
 import os
 import signal
 import subprocess
 import sys
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -18,7 +19,11 @@ import msgspec
 from evalake.errors import CallError, SettingError
 from evalake.records import Grade
 
+Arguments = dict[str, Any]
+
 _MAX_PROCESSES = 8
+_BATCH_S = 0.02
+_decode_grade = msgspec.json.Decoder(Grade).decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -39,33 +44,93 @@ class Worker:
         self._process = Popen(command, stdin=PIPE, stdout=PIPE, cwd=base_dir)
         weakref.finalize(self, _stop, self._process)
         path = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100
-        ready = self._ask(
-            {"function": function, "code": code, "timeout_s": timeout_s, "path": path}
-        )
-        if not ready:
+        self._send({"function": function, "code": code, "timeout_s": timeout_s, "path": path})
+        assert self._process.stdout
+        if not (ready := self._process.stdout.readline()):
             raise SettingError("the grader's code crashed or hung while it was being imported")
         if problem := msgspec.json.decode(ready):
             raise SettingError(problem)
 
-    def grade(self, arguments: dict[str, Any]) -> Grade:
-        """Raises `CallError` when the process has ended, after which it is of no use."""
-        started = time.monotonic()
-        if answer := self._ask(arguments):
-            return msgspec.json.decode(answer, type=Grade)
-        if time.monotonic() - started >= self._timeout_s:
-            raise _timed_out(self._timeout_s)
-        raise CallError(f"the grader's process ended with code {self._process.wait()}")
+    def grade(self, batch: Sequence[Arguments]) -> list[Grade]:
+        """The grades in order. Should the process end, the last is the error that says why."""
+        assert self._process.stdout
+        self._send(batch)
+        grades, started = [], time.monotonic()
+        for _ in batch:
+            if not (answer := self._process.stdout.readline()):
+                hung = time.monotonic() - started >= self._timeout_s
+                ended = f"the grader's process ended with code {self._process.wait()}"
+                return [*grades, Grade.errored(str(_timed_out(self._timeout_s)) if hung else ended)]
+            grades.append(_decode_grade(answer))
+        return grades
 
-    def _ask(self, request: dict[str, Any]) -> bytes:
-        assert self._process.stdin and self._process.stdout
+    @property
+    def ended(self) -> bool:
+        return self._process.returncode is not None
+
+    def _send(self, request: Any) -> None:
+        assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.write(_encode(request) + b"\n")
             self._process.stdin.flush()
-        return self._process.stdout.readline()
+
+
+class Workers:
+    """The processes of one grader.
+
+    Waking a process costs more than a quick grader's work, so trials that wait together share
+    one message. Those of a slow grader go one to a process, side by side.
+    """
+
+    def __init__(self, start: Callable[[], Worker]) -> None:
+        self._start = start
+        self._idle: list[Worker] = []
+        self._batch_size = 1
+        self._open: dict[object, tuple[list[Arguments], asyncio.Task[list[Grade]]]] = {}
+
+    def load(self) -> None:
+        """Raises `SettingError` when the grader's code cannot be loaded."""
+        self._idle.append(self._take())
+
+    def grade(self, batch: Sequence[Arguments]) -> list[Grade]:
+        grades: list[Grade] = []
+        while rest := batch[len(grades) :]:
+            try:
+                worker = self._take()
+            except (SettingError, OSError) as error:
+                return grades + [Grade.errored(str(error)) for _ in rest]
+            started = time.perf_counter()
+            grades += worker.grade(rest)
+            self._batch_size = int(_BATCH_S * len(rest) / (time.perf_counter() - started))
+            if not worker.ended:
+                self._idle.append(worker)
+        return grades
+
+    async def grade_later(self, arguments: Arguments) -> Grade:
+        loop = asyncio.get_running_loop()
+        if loop not in self._open or len(self._open[loop][0]) >= self._batch_size:
+            fresh: list[Arguments] = []
+            self._open[loop] = fresh, loop.create_task(self._send(fresh))
+        batch, task = self._open[loop]
+        place = len(batch)
+        batch.append(arguments)
+        return (await task)[place]
+
+    async def _send(self, batch: list[Arguments]) -> list[Grade]:
+        """It starts once the trials that were ready in the same turn of the loop have joined."""
+        loop = asyncio.get_running_loop()
+        self._open.pop(loop, None)
+        return await loop.run_in_executor(threads(), self.grade, batch)
+
+    def _take(self) -> Worker:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._start()
 
 
 def run_command(
-    command: Sequence[str], arguments: dict[str, Any], base_dir: str, timeout_s: float
+    command: Sequence[str], arguments: Arguments, base_dir: str, timeout_s: float
 ) -> str:
     """What the program prints when given the arguments as JSON. Raises `CallError`."""
     pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}

@@ -1,6 +1,6 @@
 """The process that runs a `python` grader, so that a hang, crash or print harms nothing else.
 
-It reads one line of settings, and then answers each line of arguments with a grade.
+It reads a line of settings, then answers each line, a list of arguments, with a line for each.
 """
 
 import faulthandler
@@ -8,6 +8,7 @@ import inspect
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from evalake.parsing.functions import describe_error, load_function
 from evalake.records import Grade
 
 START_TIMEOUT_S = 120.0
+# Setting the watchdog starts a thread, so one setting serves for this share of the time limit.
+_SLACK = 0.02
 
 
 def main() -> None:
@@ -31,19 +34,28 @@ def main() -> None:
     sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    def answer(work: Callable[[], Any], timeout_s: float) -> None:
+    def watch(timeout_s: float) -> None:
         # This watchdog needs no interpreter lock, and works when evalake itself has been killed.
-        faulthandler.dump_traceback_later(timeout_s, file=nowhere, exit=True)
-        answers.write(msgspec.json.encode(work()) + b"\n")
+        faulthandler.dump_traceback_later(timeout_s * (1 + _SLACK), file=nowhere, exit=True)
+
+    def answer(value: Any) -> None:
+        answers.write(msgspec.json.encode(value) + b"\n")
         answers.flush()
-        faulthandler.cancel_dump_traceback_later()
 
     settings = msgspec.json.decode(requests.readline())
-    sys.path[:] = settings["path"]
+    sys.path[:], timeout_s = settings["path"], settings["timeout_s"]
     validator = Validator(settings["function"], settings["code"])
-    answer(validator.load, START_TIMEOUT_S)
+    watch(START_TIMEOUT_S)
+    answer(validator.load())
+    faulthandler.cancel_dump_traceback_later()
     for line in requests:
-        answer(lambda: validator.grade(msgspec.json.decode(line)), settings["timeout_s"])  # noqa: B023
+        watched_until = 0.0
+        for arguments in msgspec.json.decode(line):
+            if time.monotonic() >= watched_until:
+                watched_until = time.monotonic() + timeout_s * _SLACK
+                watch(timeout_s)
+            answer(validator.grade(arguments))
+        faulthandler.cancel_dump_traceback_later()
 
 
 class Validator:
