@@ -11,6 +11,7 @@ from evalake.api.common import WorkspaceLike, open_store, run_sync
 from evalake.api.runs import load
 from evalake.errors import InputError, NotFoundError
 from evalake.evaluations.evaluation import Evaluation
+from evalake.evaluations.outline import read_outline
 from evalake.evaluations.workspace import Workspace
 from evalake.gate.baseline_file import read_baseline, write_baseline
 from evalake.gate.production_line import with_production
@@ -73,6 +74,7 @@ def save_baseline(
             variant=variant,
         )
     )
+    stored_only |= name == PRODUCTION and _has_nights(source, workspace)
     if stored_only or any(map(is_replaced_in_place, snapshots)):
         evaluation = _evaluation_of(source, workspace)
         limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
@@ -129,10 +131,12 @@ def promote(
         saved.warnings.append(
             f"It got no more trials: {later} has since met other code at the same endpoint."
         )
-    elif run is None or is_replaced_in_place(test.candidate):
+    elif (
+        (anchors := _has_nights(test, workspace)) or not run or is_replaced_in_place(test.candidate)
+    ):
         limits = evaluation.limits_with(max_cost=max_cost)
         _top_up(
-            saved, evaluation, run, [test.candidate], False, allow_production, limits, on_progress
+            saved, evaluation, run, [test.candidate], anchors, allow_production, limits, on_progress
         )
     _rewrite(saved, evaluation, test)
     store.append(saved.baseline)
@@ -187,6 +191,12 @@ def _evaluation_of(made: Run | ChangeTest, workspace: WorkspaceLike) -> Evaluati
     own = found.root / (made.path or "")
     file = own if own.is_file() else made.evaluation
     return load(file, environment=made.environment, workspace=found)
+
+
+def _has_nights(made: Run | ChangeTest, workspace: WorkspaceLike) -> bool:
+    """Then production is their anchor, and only its stored trials speak for it."""
+    found = Workspace.find(workspace)
+    return read_outline(found.root / (made.path or ""), found).schedule.cron is not None
 
 
 def _top_up(
