@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from evalake.assets.stages import Stages
 
 T = TypeVar("T")
+Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 OpenStages = Callable[[dg.DagsterRun, str], "Stages"]
 """The stages of a partition, for one Dagster run."""
 
@@ -57,8 +58,13 @@ def evaluation_assets(
             **options,
         )
 
-    def attempt(run: dg.DagsterRun, work: Callable[["Stages"], T]) -> T:
-        return _attempt(lambda: open_stages(run, run.tags["dagster/partition"]), work)
+    def attempt(context: Context, work: Callable[["Stages"], T]) -> T:
+        # The UI runs a check by itself with no partition.
+        key = context.run.tags.get("dagster/partition")
+        keys = [key] if key else context.instance.get_dynamic_partitions(str(partitions.name))
+        if not keys:
+            raise dg.Failure("There is no run yet. Materialize a partition.", allow_retries=False)
+        return _attempt(lambda: open_stages(context.run, keys[-1]), work)
 
     invalid = outline.error and f"This file is invalid. {markdown(redact(outline.error))}"
 
@@ -66,36 +72,36 @@ def evaluation_assets(
     def dataset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         from evalake.evaluations.evaluation import dataset_hash
 
-        evaluation = attempt(context.run, lambda stages: stages.evaluation)
+        evaluation = attempt(context, lambda stages: stages.evaluation)
         return _result(metadata.of_dataset(evaluation), dataset_hash(evaluation.cases))
 
     @stage("trials", dataset)
     def trials(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Every variant's answers. Only those that are missing or outdated are paid for."""
-        run, store = attempt(context.run, lambda stages: (stages.trials(), stages.store))
+        run, store = attempt(context, lambda stages: (stages.trials(), stages.store))
         return _result(metadata.of_trials(run, store), run.trials_run_id or run.run_id)
 
-    @stage("grades", trials, dataset)
+    @stage("grades", trials)
     def grades(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Today's graders on the stored answers. No target is called."""
-        run = attempt(context.run, lambda stages: stages.grades())
+        run = attempt(context, lambda stages: stages.grades())
         return _result(metadata.of_grades(run), run.run_id)
 
     @stage("matrix", grades)
     def matrix(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Cases by variants, against the baseline by the plain rule."""
-        run, found = attempt(context.run, lambda stages: (stages.finished(), stages.matrix()))
+        run, found = attempt(context, lambda stages: (stages.finished(), stages.matrix()))
         return _result(metadata.of_matrix(run, found), f"{run.run_id}/{found.baseline}")
 
     @dg.asset_check(asset=matrix, blocking=True, retry_policy=retries)
     def gate(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         """A night must be ready against `nightly` and against the anchor."""
-        return attempt(context.run, _check)
+        return attempt(context, _check)
 
     @stage("baseline", matrix, output_required=False)
     def baseline(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         """The `nightly` baseline. Only a ready night moves it."""
-        moved = attempt(context.run, lambda stages: stages.baseline() if stages.is_night else None)
+        moved = attempt(context, lambda stages: stages.baseline() if stages.is_night else None)
         if moved:
             yield _result(metadata.of_baseline(moved), moved.run_id)
         else:

@@ -93,7 +93,7 @@ def of_night(night: "Night", tests: Sequence["ChangeTest"]) -> Metadata:
         "anchor_test_id": night.anchor_test_id,
         "regressed_cases": len(night.regressions),
         "regressions": _table(("case", "against", "status", "passed then", "passes now"), rows),
-        "cost_usd": night.cost_usd,
+        **({"cost_usd": night.cost_usd} if night.cost_usd is not None else {}),
         **({"webhook_error": night.webhook_error} if night.webhook_error else {}),
     }
 

@@ -37,7 +37,7 @@ class Jobs(NamedTuple):
             job("night", assets.select(*_TO_MATRIX, "baseline"), "Production, gated."),
             job(
                 "regrade",
-                assets.select("dataset", "grades", "matrix").without_checks(),
+                assets.select("grades", "matrix").without_checks(),
                 "Today's graders on a run's stored answers.",
             ),
         )

@@ -110,3 +110,12 @@ def test_a_worker_that_lacks_a_library_is_reported_before_any_call(
     assert refused.code == 2
     assert "No module named 'only_here'" in refused.err
     assert not shop.calls()
+
+
+def test_a_wrong_address_is_explained(project, shop):
+    with project.start("run", "support", "--dask", "tcp://127.0.0.1:port") as process:
+        _, errors = process.communicate()
+
+    assert process.returncode == 2
+    assert errors.startswith("Error: Cannot reach a Dask scheduler at tcp://127.0.0.1:port")
+    assert errors.count("\n") == 1

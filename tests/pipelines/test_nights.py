@@ -189,6 +189,20 @@ def test_materializing_the_baseline_alone_skips_no_gate_and_never_goes_back(proj
     assert (outcomes, baselines(project)) == ([True, False], before)
 
 
+def test_the_check_by_itself_gates_the_last_partition(project, shop):
+    shop.broken = {f"q{i}." for i in range(5)}
+    blocked = night(project).json["run_id"]
+    job = definitions().resolve_job_def("support_night")
+    gate = {dg.AssetCheckKey(dg.AssetKey(["support", "matrix"]), "gate")}
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        instance.add_dynamic_partitions("support_runs", [blocked])
+        alone = job.get_subset(asset_selection=set(), asset_check_selection=gate)
+        result = alone.execute_in_process(instance=instance, raise_on_error=False)
+
+    assert [each.passed for each in result.get_asset_check_evaluations()] == [False]
+
+
 def test_old_nights_can_be_pruned_and_their_reports_and_later_nights_still_work(project, shop):
     made = [night(project).json for _ in range(4)]
 
@@ -198,3 +212,32 @@ def test_old_nights_can_be_pruned_and_their_reports_and_later_nights_still_work(
     assert project("report", made[1]["night"]["anchor_test_id"]).code == 0
     shop.broken = {"q3."}
     assert night(project).json["night"]["regressions"] == ["c3"]
+
+
+def test_a_scheduled_evaluation_gets_an_anchor_of_three_trials_when_it_is_promoted(project, shop):
+    shop.write(10, schedule="0 2 * * *")
+    project("test", "support", "--candidate", "v2")
+    assert project("promote", "last", "--json").json["calls"] == 20
+    shop.broken = {"q5."}
+
+    (regression,) = night(project).json["night"]["anchor"]["regressions"]
+
+    assert (regression["status"], regression["stored"]["passed"]) == ("confirmed", 3)
+
+
+@pytest.mark.parametrize("variant", [{"recorded": "answers.jsonl"}, {"python": "bot.py:reply"}])
+def test_nights_of_a_recording_or_a_function_follow_its_file(project, shop, variant):
+    def answer_all_but(wrong):
+        rows = [{"id": f"c{i}", "output": "" if i == wrong else f"q{i}."} for i in range(10)]
+        project.write("answers.jsonl", rows)
+        project.write("bot.py", f"def reply(q):\n    return '' if q == 'q{wrong}.' else q\n")
+
+    shop.write(10, variants={"v1": variant})
+    answer_all_but(None)
+    project("run", "support", "--save-baseline", "production")
+    assert [night(project).code for _ in range(2)] == [0, 0]
+    before = baselines(project)
+    answer_all_but(4)
+
+    assert night(project).json["night"]["regressions"] == ["c4"]
+    assert baselines(project) == before

@@ -4,6 +4,7 @@ Each step can be repeated, and then pays for no finished call again.
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -81,13 +82,13 @@ def advance_nightly(evaluation: Evaluation, night: Night, terms: Terms) -> Basel
         raise InputError(f"The night is {night.verdict}, so it moves no baseline: {night.summary}")
     store = open_store(evaluation.workspace)
     run, standing = store.run(night.run_id), Standing.of(evaluation, store)
-    answered_at = store.run(run.trials_run_id or run.run_id).started_at
+    began_at = _began_at(store, run)
     if standing.nightly and standing.nightly.test_id in night.test_ids:
         return standing.nightly
 
     def overtaken() -> bool:
         latest = Standing.of(evaluation, store).latest
-        return latest is not None and latest.created_at > answered_at
+        return latest is not None and latest.created_at > began_at
 
     if overtaken():
         return None
@@ -136,7 +137,7 @@ def accept_night(
         raise NotFoundError(
             f"{evaluation.name} has had no night. Run one: evalake pipeline run --night {file}"
         )
-    run = max(runs, key=lambda each: each.started_at)
+    run = max(reversed(runs), key=lambda each: _began_at(store, each))
     run.require_transcripts()
     if not any(each.passed or each.failed for each in run.variants):
         raise InputError(f"No case was scored in {run.run_id}, so it cannot be a baseline.")
@@ -183,6 +184,13 @@ def list_nights(evaluation: str | None = None, *, workspace: WorkspaceLike = Non
 
 def find_night(store: Store, night_id: str) -> Night | None:
     return next(reversed(store.entries(Night, night_id=night_id)), None)
+
+
+def _began_at(store: Store, run: Run) -> datetime:
+    """A night that is refreshed or graded again stays as old as its first answers."""
+    while run.parent_run_id:
+        run = store.run(run.parent_run_id)
+    return run.started_at
 
 
 def _decide(evaluation: Evaluation, store: Store, night_id: str, run: Run, terms: Terms) -> Night:

@@ -88,13 +88,12 @@ class Cluster:
 
 @asynccontextmanager
 async def connect(address: str) -> AsyncIterator[Cluster]:
+    client = Client(address, asynchronous=True, set_as_default=False, timeout=CONNECT_WITHIN_S)
     try:
-        client = await Client(
-            address, asynchronous=True, set_as_default=False, timeout=CONNECT_WITHIN_S
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
-    try:
+        try:
+            await client
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
         yield Cluster(client)
     finally:
         await client.close()
