@@ -124,7 +124,7 @@ def redact(value: T) -> T:
     encoded = msgspec.json.encode(value)
     if not any(msgspec.json.encode(secret)[1:-1] in encoded for secret in _secrets):
         return value
-    return msgspec.convert(_mask(msgspec.json.decode(encoded)), type(value))
+    return msgspec.convert(_mask(msgspec.json.decode(encoded)), type(value), str_keys=True)
 
 
 def unmasked(value: T) -> T:

@@ -83,6 +83,8 @@ def sent(settings: Settings, variables: Variables) -> Settings:
 
 def protect_credentials(settings: Settings) -> None:
     def hide(at: KeyPath, value: str, sure: bool) -> str:
+        if value == WITHHELD:
+            return value
         # Masking an ordinary header value, such as `application/json`, would rewrite answers.
         if not _is_reference(value) and (sure or _TOKEN_LIKE.search(value)):
             for form in (value, unquote(value), re.split("[ :]", value)[-1]):
