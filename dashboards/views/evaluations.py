@@ -44,8 +44,9 @@ def page() -> None:
     with left:
         widgets.heading("Evaluations")
         widgets.draw("evaluations", "tree", folders, file, folder, edits.unsaved_paths())
-        _new()
-        _deleted()
+        if not context.read_only():
+            _new()
+            _deleted()
     with right, widgets.errors():
         with st.container():
             _undo()
@@ -103,7 +104,9 @@ def _menu(opened: Opened, folders: Folders, unsaved: bool) -> Callable[[], None]
     """Returns what was asked for."""
     path, version, key = opened.path, opened.version, f"{opened.path}-{opened.version}"
     writable, asked = context.writable_workspace, None
-    with st.popover("More", disabled=context.read_only() or unsaved, key=f"more-{key}"):
+    if context.read_only():
+        return None
+    with st.popover("More", disabled=unsaved, key=f"more-{key}"):
         with st.form(f"rename-{key}", border=False, width=340):
             name = st.text_input("Name", opened.name)
             st.caption("Its baselines follow it. Earlier runs stay under the old name.")
@@ -142,11 +145,10 @@ def _show(placed: files.Placed) -> None:
 
 
 def _new() -> None:
-    locked = context.read_only()
-    if st.button("New evaluation", icon=":material/add:", width="stretch", disabled=locked):
+    if st.button("New evaluation", icon=":material/add:", width="stretch"):
         links.go("setup", tab="setup")
     key = f"new-folder-{links.param('folder')}"
-    with st.popover("New folder", width="stretch", disabled=locked, key=key):
+    with st.popover("New folder", width="stretch", key=key):
         with st.form("new-folder", border=False, width=280):
             name = st.text_input("Folder name")
             asked = st.form_submit_button("Create")
@@ -171,7 +173,7 @@ def _undo() -> None:
 def _deleted() -> None:
     if deleted := files.list_deleted(workspace=context.workspace())[:10]:
         key = f"deleted-{len(deleted)}"
-        with st.popover("Deleted", width="stretch", disabled=context.read_only(), key=key):
+        with st.popover("Deleted", width="stretch", key=key):
             for each in deleted:
                 if st.button(f"Restore {widgets.label(each.name)}", key=each.undo_id):
                     _restore(each.undo_id)

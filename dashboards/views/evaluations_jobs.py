@@ -52,9 +52,9 @@ def launcher(opened: Opened, *, unsaved: bool) -> None:
             stage = None
             if stages and isinstance(stages, dict):
                 stage = st.selectbox("Stage", list(stages), None, placeholder="All cases")
-            if st.button("Test against production", width="stretch"):
+            if st.button("Test against production", width="stretch", disabled=off):
                 asked = "test", {"candidate": variant, "stage": stage}
-            if st.button("Run and save as production", width="stretch"):
+            if st.button("Run and save as production", width="stretch", disabled=off):
                 asked = "baseline", {"variant": variant}
     with st.container(gap=None), widgets.errors():
         if asked:

@@ -35,7 +35,8 @@ def file(form: Form) -> None:
         muted=True,
     )
     text = saved if form.edit.text is None else form.edit.text
-    keywords = form.field("file", put) | {"disabled": elsewhere}
+    keywords = form.field("file", put)
+    keywords["disabled"] = elsewhere
     st.text_area("File", text, height=480, label_visibility="collapsed", **keywords)
     return None
 
@@ -119,7 +120,8 @@ def _secret(form: Form, shown: str, at: KeyPath) -> None:
         "Entered, and not yet saved" if at in form.edit.secrets else describe_secret(form.get(at))
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        keywords = form.field(f"secret/{at}", put) | {"type": "password", "autocomplete": "off"}
+        keywords = form.field(f"secret/{at}", put)
+        keywords.update(type="password", autocomplete="off")
         st.text_input(widgets.label(shown), placeholder=state, **keywords)
         if form.get(at):
             st.button(
@@ -188,7 +190,8 @@ def gate(form: Form) -> None:
     spec = build(GateSpec, form.get(("gate",), {}))
 
     def share(shown: str, value: float | None, *keys: str, hint: str = "No rule") -> None:
-        keywords = form.setting(("gate", *keys), lambda n: n if n is None else round(n / 100, 6))
+        off = 0 if keys == ("min_score",) else None  # left out, it has a default
+        keywords = form.setting(("gate", *keys), lambda n: off if n is None else round(n / 100, 6))
         # Only a field that starts empty can be emptied, so its value is given through its state.
         st.session_state[keywords["key"]] = None if value is None else round(value * 100, 4)
         st.number_input(shown, 0.0, 100.0, None, 5.0, "%g", placeholder=hint, **keywords)

@@ -14,12 +14,13 @@ from evalake.evaluations.editing_cases import edited_dataset, edited_records, ro
 from evalake.evaluations.editing_draft import Draft, EditConflict as EditConflict, read_exactly
 from evalake.evaluations.editing_impact import Impact as Impact, impact_of
 from evalake.evaluations.editing_paths import inside, locate
+from evalake.evaluations.editing_text import parsed
 from evalake.evaluations.editing_values import value_at
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.parsing.secrets import redact
-from evalake.parsing.yaml import MAX_DEPTH, load_yaml, plain
+from evalake.parsing.yaml import MAX_DEPTH, plain
 from evalake.records import Case
 from evalake.targets.variant import Variant
 
@@ -89,16 +90,17 @@ def open_evaluation(
         text=draft.text,
         settings=document if isinstance(document, dict) else {},
     )
-    if evaluation := loaded(draft, environment):
+    evaluation: Evaluation | None
+    try:
+        evaluation = draft.load(environment)
+    except InputError as error:
+        evaluation, opened.problem = loaded(draft, environment), redact(str(error))
+    if evaluation:
         variants, named = evaluation.variants, evaluation.spec.environments
         opened.cases = evaluation.cases
         opened.prompts = {name: v.settings.get("system") or "" for name, v in variants.items()}
         opened.inputs = list(dict.fromkeys(n for v in variants.values() for n in inputs_of(v)))
         opened.environments = {name: choose_environment(named, name).production for name in named}
-    try:
-        draft.load(environment)
-    except InputError as error:
-        opened.problem = redact(str(error))
     try:
         draft.dataset()
     except InputError as error:
@@ -208,7 +210,7 @@ def apply_edit(
     draft.change(keys)
     tickets = editing_secrets.place_tickets(draft, by_path(edit.secrets)) if edit.secrets else {}
     if not trusted:
-        document = load_yaml(draft.text, draft.name)
+        document = parsed(draft.text, draft.name)
         editing_guard.check_settings(original, document, draft.path.parent, draft.workspace)
     for variant, prompt in as_data(edit.prompts).items():
         _edit_prompt(draft, variant, prompt)

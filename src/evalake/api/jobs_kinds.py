@@ -110,6 +110,8 @@ def baseline(
         result = _finish_run(job, prepared, on_progress)
         if not any(each.passed + each.failed for each in result.variants):
             cause = next(iter(result.problems(1)["reason"]), "nothing graded its answers")
+            if all(each.errored for each in result.variants):
+                job.run_id = None  # it holds no answer to keep, so resuming asks again
             raise InputError(f"No case could be scored, so no baseline was saved: {cause}")
         earlier = prepared.store.entries(Baseline, name=name, evaluation=evaluation.name)
         if any(

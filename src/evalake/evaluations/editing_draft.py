@@ -14,14 +14,13 @@ from evalake.datasets.appending import locked
 from evalake.errors import InputError, KeyPath
 from evalake.evaluations.editing_cases import EDITABLE, format_for
 from evalake.evaluations.editing_paths import inside, named_files
-from evalake.evaluations.editing_text import rewrite_yaml
+from evalake.evaluations.editing_text import parsed, rewrite_yaml
 from evalake.evaluations.editing_values import value_at, with_value
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import load_evaluation, read_spec
 from evalake.evaluations.source import Source
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.secrets import REFERENCE
-from evalake.parsing.yaml import load_yaml
 from evalake.records import content_hash
 
 _BOM = "\ufeff"
@@ -51,17 +50,17 @@ class Draft:
     def document(self) -> Any:
         """None while the text is not YAML."""
         with suppress(InputError):
-            return load_yaml(self.text, self.name)
+            return parsed(self.text, self.name)
         return None
 
     def change(self, values: dict[KeyPath, Any]) -> None:
-        new = load_yaml(self.text, self.name)
+        new = parsed(self.text, self.name)
         for at, value in values.items():
             new = with_value(new, at, value)
         self.hold(new)
 
     def hold(self, document: Any) -> None:
-        self.text = rewrite_yaml(self.text, load_yaml(self.text, self.name), document, self.name)
+        self.text = rewrite_yaml(self.text, parsed(self.text, self.name), document, self.name)
 
     def files(self) -> dict[KeyPath, Path]:
         """Its dataset and prompt files in the workspace, by the setting that names them."""
@@ -100,15 +99,15 @@ class Draft:
 
         A file that needs an environment's variables is loaded in the first that has them.
         """
-        spec = read_spec(Source(self.path, self.name, self.text))
-        failures = []
         with self._staged() as text:
-            for name in [environment] if environment else [None, *spec.environments]:
-                try:
-                    return self._load(text, name, check)
-                except InputError as error:
-                    failures.append(error)
-            raise failures[0]
+            try:
+                return self._load(text, environment, check)
+            except InputError:
+                spec = read_spec(Source(self.path, self.name, text))
+                for name in () if environment else spec.environments:
+                    with suppress(InputError):
+                        return self._load(text, name, check)
+                raise
 
     def save(self) -> None:
         """Every file is written in full beside its place before any is replaced."""
@@ -149,11 +148,14 @@ class Draft:
                 self.path, environment=environment, workspace=self.workspace, text=text
             )
 
-        staged = replace(self, text=text)
-        if staged._is_empty():
+        try:
+            evaluation = load(text)
+        except InputError:
+            staged = replace(self, text=text)
+            if not staged._is_empty():
+                raise
             staged.change({("dataset",): [{"input": "none"}]})
             return replace(load(staged.text), cases=[])
-        evaluation = load(text)
         if check:
             evaluation.check(list(evaluation.variants.values()), evaluation.cases, calls=False)
         return evaluation

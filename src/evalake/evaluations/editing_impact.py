@@ -65,6 +65,12 @@ def impact_of(old: Evaluation | None, new: Evaluation) -> Impact:
 def _holds(before: Variant | None, was: Case | None, variant: Variant, case: Case) -> bool:
     if before is None or was is None:
         return False
+    if (
+        was.content_hash == case.content_hash
+        and was.fields == case.fields
+        and before.context == variant.context
+    ):
+        return True
     try:
         return before.request_hash(was) == variant.request_hash(case)
     except ValueError:  # it could not be asked at all before
@@ -80,7 +86,9 @@ def _summary(impact: Impact) -> str:
     if impact.effect == "regrade":
         said = f"Re-grade only: {cases(impact.regrade_cases)}, from stored answers"
     else:
-        said = f"Re-run {cases(impact.rerun_cases)} on {', '.join(impact.variants)}"
+        names = impact.variants
+        where = ", ".join(names) if len(names) <= 3 else f"{len(names)} variants"
+        said = f"Re-run {cases(impact.rerun_cases)} on {where}"
         said += f", and re-grade {impact.regrade_cases:,} more" if impact.regrade_cases else ""
     if not impact.calls:
         return f"{said}, with no calls."

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import lru_cache
 from io import StringIO
 from typing import Any
 
@@ -28,14 +29,22 @@ Item = tuple[str | None, Any]
 """A new entry: its key, or None in a list, and its value."""
 
 
+@lru_cache(maxsize=4)
+def parsed(text: str, name: str) -> Any:
+    """The document, which callers share and so must not change in place."""
+    return load_yaml(text, name)
+
+
 def rewrite_yaml(text: str, old: Any, new: Any, name: str) -> str:
     """`text`, which holds `old`, changed to hold `new`. An evaluation's JSON is YAML too."""
+    if new is old:
+        return text
     if name.lower().endswith(".json"):
         return rewrite_json(text, old, new, name, lambda text: load_yaml(text, name))
     for inline in (False, True):  # a comment can get in the way of a block of text
         changed = _Splicer(text, inline=inline).patched(yaml_nodes(text), old, new)
         with suppress(InputError):
-            if fingerprint(load_yaml(changed, name)) == fingerprint(new):
+            if fingerprint(parsed(changed, name)) == fingerprint(new):
                 return changed
     raise InputError(
         f"{name}: this change cannot be made without changing something else, as when a YAML"
