@@ -174,3 +174,41 @@ def test_a_matrix_page_is_the_python_calls(shop, api):
     evalake.run("shop")
     page = evalake.matrix("shop", limit=1, offset=1).to_json()
     assert api("GET", "/matrix?run=shop&limit=1&offset=1") == page
+
+
+def test_a_failing_case_is_diagnosed_on_demand_and_its_test_fixed(shop, api):
+    strict = {"id": "strict", "input": "Hi", "checks": ['equals: "Happy to help!"']}
+    api("POST", "/datasets/shop/cases", strict)
+    started = api("POST", "/projects/shop/test-change", {"system_prompt": GOOD + "Smile."})
+    assert api.wait(started)["rows"] == []
+    analyze = f"/change-tests/{started['test_id']}/analyze"
+    api.refusal("POST", analyze, {"item_ids": ["shop:nothing"]}, status=404)
+
+    api.wait(api("POST", analyze, {"item_ids": ["shop:strict"]}))
+    [row] = api.wait(started)["rows"]
+    applied = api("POST", f"/rca/{row['rca']['id']}/apply-test-fix")
+
+    assert row["rca"]["result"]["diagnosis"]["kind"] == "setup"
+    assert applied["files"] == ["cases.jsonl"]
+    assert evalake.run("shop").outcome == "passed"
+
+
+def test_an_endpoint_is_baselined_tested_and_promoted_with_its_saved_key(api):
+    def bot(request):
+        allowed = request.headers["Authorization"] == "Bearer first-secret-1"
+        return {"reply": "Within 30 days." if allowed else "Who are you?"}
+
+    with Service(bot) as service:
+        api("POST", "/projects", {"id": "bot"})
+        api("POST", "/versions", {"project_id": "bot", "endpoint": {"url": service.url}})
+        headers = {"headers": {"Authorization": "Bearer first-secret-1"}}
+        api("PUT", "/projects/bot/endpoint-headers", headers)
+        api("POST", "/projects/bot/datasets", {"cases": CASES})
+        assert api.wait(api("POST", "/projects/bot/baseline"))["result"]["verdict"] == "passed"
+
+        started = api("POST", "/projects/bot/test-change", {"code_sha": "abc123"})
+        assert api.wait(started)["gate"]["verdict"] == "ready"
+        shipped = api.wait(api("POST", f"/change-tests/{started['test_id']}/promote"))
+
+    assert shipped["result"]["label"] == "v1"
+    assert evalake.list_promotions("bot")[0].test_id == started["test_id"]

@@ -59,7 +59,8 @@ def changed_variant(project: Project, base: str | None, change: dict[str, Any]) 
     if endpoint is None or (given.get("base_url") and not endpoint):
         new.pop("endpoint", None)
     elif endpoint:
-        new["endpoint"] = old.get("endpoint", {}) | endpoint
+        new["endpoint"] = _merged_endpoint(old.get("endpoint", {}), endpoint)
+        new["sandbox"] = None if "sandbox" in endpoint else old.get("sandbox")
     if endpoint or given.get("base_url"):
         new.pop("python", None)
     if endpoint:
@@ -194,6 +195,14 @@ def _check_values(given: dict[str, Any]) -> None:
         is_named = isinstance(function, dict) and isinstance(function.get("name"), str)
         if tool.get("type", "function") != "function" or not is_named:
             raise SettingError("a tool is a function's schema, with a name", ("tools", index))
+
+
+def _merged_endpoint(old: Settings, given: Settings) -> Settings:
+    """A new format or body replaces both of the old ones."""
+    replaced = ("format", "body", "stream") if given.keys() & {"format", "body"} else ()
+    if given.get("format") == "custom":
+        replaced = ("format", "stream")
+    return {key: value for key, value in old.items() if key not in replaced} | given
 
 
 def _model_name(old: Settings, new: Settings, provider: str | None) -> str:

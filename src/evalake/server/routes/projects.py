@@ -30,7 +30,7 @@ _FRAMING = re.compile(r"(?i)host|content-length|transfer-encoding|connection")
 
 
 @router.get("/me")
-def who_am_i(key: Caller, work: Served) -> replies.Me:
+def get_my_role(key: Caller, work: Served) -> replies.Me:
     """Who you are, and what you may do in this workspace."""
     return replies.Me(
         key_id=key.key_id,
