@@ -11,6 +11,7 @@ from evalake.reports.parts import Card, Section, Table, Toned
 _STYLES = {"ready": "green", "passed": "green", "blocked": "red", "regressed": "red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _SHOWN_TEXT = 400
+_SHOWN_FINDING = 2_000
 
 
 def show_test(test: ChangeTest, *, next_step: bool = True) -> None:
@@ -56,7 +57,8 @@ def _show_card(card: Card) -> None:
             for line in value.splitlines():
                 say(f"  {line}", _DIFF_STYLES.get(line[:1]))
         else:
-            say(f"  {name:<11} " + text.cut(value, _SHOWN_TEXT).replace("\n", "\n" + " " * 14))
+            limit = _SHOWN_TEXT if block else _SHOWN_FINDING
+            say(f"  {name:<11} " + text.cut(value, limit).replace("\n", "\n" + " " * 14))
 
 
 def _cell(cell: str | Toned) -> Cell:

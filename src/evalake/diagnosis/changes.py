@@ -75,6 +75,11 @@ class Changes:
             self._variants[taken] = _built(self._spec(taken), self.candidate)
         return self._variants[taken]
 
+    @property
+    def whole(self) -> Variant:
+        """The candidate."""
+        return self.variant((1 << len(self.listed)) - 1)
+
     def kind(self, changes: int) -> Kind:
         return min((self.listed[number].kind for number in members(changes)), key=KINDS.index)
 

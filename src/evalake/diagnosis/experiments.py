@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,9 +11,17 @@ from evalake.diagnosis.changes import Changes, Kind, obeys
 from evalake.diagnosis.fixes import advice, on_case, tried_on_sample, variant_fix
 from evalake.diagnosis.lab import Lab, Unscored
 from evalake.diagnosis.noise import PROOF, Noise, count
-from evalake.diagnosis.search import NO_REPEAT, ControlFailed, Found, Inconclusive, Search, members
+from evalake.diagnosis.search import (
+    NO_REPEAT,
+    ControlFailed,
+    Found,
+    Inconclusive,
+    NotRepeated,
+    Search,
+    members,
+)
 from evalake.diagnosis.subjects import Subject
-from evalake.diagnosis.wording import how_to_undo, what_changed
+from evalake.diagnosis.wording import how_to_undo, sentence, what_changed
 from evalake.errors import Stopped
 from evalake.records.change_tests import Counts
 from evalake.records.diagnoses import Cause, Diagnosis, Fix
@@ -21,6 +30,9 @@ from evalake.targets.variant import Variant
 
 Keep = Callable[[Subject, Diagnosis], None]
 
+_MOST_FAILED_CONTROLS = 3
+_SURE = 20
+"""The odds at which a failure is taken to repeat."""
 _CAUSES: dict[Kind, Cause] = {
     "prompt": "prompt_issue",
     "tool": "tool_issue",
@@ -49,26 +61,58 @@ class Experiments:
         self._noise = Noise().after([s.good for s in subjects], [s.bad for s in subjects])
 
     async def run(self) -> None:
+        await self._screen()
+        failed_controls = 0
         while self._pending:
             subject = self._pending.pop(next(iter(self._pending)))
             try:
+                if failed_controls == _MOST_FAILED_CONTROLS:
+                    raise Inconclusive("production's settings no longer pass the cases before it")
                 explanation = await self._explain(subject)
+            except NotRepeated as why:
+                self._keep(subject, _by_chance(why))
+            except ControlFailed as why:
+                failed_controls += 1
+                subject.no_experiment = f"{why}, so the cause is not in the settings"
             except Inconclusive as why:
                 subject.no_experiment = str(why)
-                if isinstance(why, ControlFailed):
-                    subject.no_experiment += ", so the cause is not in the settings"
             else:
+                failed_controls = 0
                 await self._try_on_others(explanation)
 
-    async def _explain(self, subject: Subject) -> _Explanation:
-        lab, production = self._lab, self._production
-        if reason := _why_not(production, lab.candidate):
+    async def _screen(self) -> None:
+        """In a noisy suite, first set aside, all at once, the failures that do not repeat."""
+        lab, noise = self._lab, self._noise
+        unsure = [each for each in self._pending.values() if not each.confirmed]
+        if len(unsure) >= _SURE * lab.records.unsteady:
+            return
+
+        async def repeat(subject: Subject) -> None:
+            with suppress(Inconclusive):
+                candidate = self._ready(subject).whole
+                case, fresh = subject.case, subject.fresh
+                if await lab.passes(candidate, case, noise, fresh, accept=NO_REPEAT, reject=2):
+                    del self._pending[case.id]
+                    self._keep(subject, _by_chance(NotRepeated(fresh)))
+
+        await for_each(unsure, repeat, lab.linked.session.limits.concurrency)
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return Changes(self._production, self._lab.candidate)
+
+    def _ready(self, subject: Subject) -> Changes:
+        """Raises Inconclusive where no experiment may be made."""
+        if reason := _why_not(self._production, self._lab.candidate):
             raise Inconclusive(reason)
-        changes = Changes(production, lab.candidate)
-        if not changes.listed:
+        if not self._changes.listed:
             raise Inconclusive("no setting differs from production's")
-        for variant in (lab.candidate, production):
-            lab.require(variant, subject.case)
+        for variant in (self._lab.candidate, self._production):
+            self._lab.require(variant, subject.case)
+        return self._changes
+
+    async def _explain(self, subject: Subject) -> _Explanation:
+        lab, production, changes = self._lab, self._production, self._ready(subject)
         try:
             search, found = await self._search(changes, subject)
         except Unscored:
@@ -88,15 +132,19 @@ class Experiments:
             fix = advice(cause, "Compare the code that answers for the two sides.")
         else:
             fix = variant_fix(lab, fixed, cause, how_to_undo(undone))
-            fix = await tried_on_sample(lab, fix, fixed, self._noise)
+            if found.proved:
+                fix = await tried_on_sample(lab, fix, fixed, self._noise)
+            else:
+                fix.detail = "That is too unsteady to prove it."
         diagnosis = Diagnosis(
             cause=cause,
             basis="experiment",
             evidence=_evidence(changes, found, search),
             fix=on_case(fix, search.seen[found.kept]),
             culprits=changes.culprits(blamed),
+            needs_review=not found.proved,
             group=subject.case.id,
-            finished=fix.kind == "advice" or fix.status != "untested",
+            finished=not lab.stopped,
         )
         self._keep(subject, diagnosis)
         return _Explanation(changes, found, diagnosis, fix)
@@ -138,19 +186,15 @@ class Experiments:
         repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
         waiting = [subject for subject in self._pending.values() if subject.case.id in tried]
         with suppress(Inconclusive, Stopped):
-            await self._measure_luck(explanation, waiting[: helped // 4], PROOF / alike)
+            await self._measure_luck(waiting[: helped // 4], PROOF / alike)
         await for_each(waiting, decide, width)
 
-    async def _measure_luck(
-        self, explained: _Explanation, subjects: Sequence[Subject], odds: float
-    ) -> None:
+    async def _measure_luck(self, subjects: Sequence[Subject], odds: float) -> None:
         """A few more failures of the candidate can spare every case a second trial of the fix."""
-        changes, (causes, kept) = explained.changes, explained.found
-        candidate = changes.variant(kept | _union(causes))
         for subject in subjects:
             if self._noise.odds(Counts(1, 0)) >= odds:
                 return
-            passed = await self._lab.trial(candidate, subject.case)
+            passed = await self._lab.trial(self._changes.whole, subject.case)
             count(subject.fresh, passed)
             self._noise = self._noise.after([], [Counts(passed, not passed)])
             if passed:
@@ -168,7 +212,7 @@ class Experiments:
 
         `alike` are the odds beforehand that it passes, and `repeats` that it fails with no fix.
         """
-        changes, (causes, kept) = explained.changes, explained.found
+        changes, (causes, kept, _) = explained.changes, explained.found
         noise = self._noise.for_case(subject.good, subject.bad)
 
         async def passes(taken: int, counts: Counts, accept: float, reject: float) -> bool:
@@ -185,9 +229,14 @@ class Experiments:
                     return False
         elif not subject.confirmed:
             everything = kept | changes.put_back(causes[0])
-            if await passes(everything, subject.fresh, NO_REPEAT, 20 / repeats):
+            if await passes(everything, subject.fresh, NO_REPEAT, _SURE / repeats):
                 return False
         return await passes(kept, counts, PROOF / alike, 20 * alike)
+
+
+def _by_chance(why: NotRepeated) -> Diagnosis:
+    fix = advice("unknown", "Nothing to put back: the case is flaky. Give it more trials.")
+    return Diagnosis(cause="unknown", basis="experiment", evidence=sentence(str(why)), fix=fix)
 
 
 def _shared(explanation: _Explanation, counts: Counts) -> Diagnosis:

@@ -30,6 +30,9 @@ from evalake.storage.store import Store
 BUDGET = 500
 BUDGET_PER_CASE = 2
 
+_MOST_FAILURES = 5
+"""After this many cases in a row with no usable vote, the judge is asked no more."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Inquiry:
@@ -142,9 +145,8 @@ class _Work:
     async def _ask(self, tested: Sequence[Model]) -> None:
         lab, linked = self._lab, self._lab.linked
         # An experiment that points at the code has not said which layer is at fault.
-        vague = [
-            s for s in self._subjects if (d := self.found.get(s.case.id)) and d.cause == "unknown"
-        ]
+        coded = {key for key, d in self.found.items() if d.cause == "unknown" and d.culprits}
+        vague = [subject for subject in self._subjects if subject.case.id in coded]
         for subject in vague:
             subject.no_experiment = "it is the code that differs, and no setting"
         if not (subjects := [*self._open(), *vague]):
@@ -156,12 +158,18 @@ class _Work:
                 self._keep(subject, _undecided(subject, str(error)))
             return
 
+        failures: list[CallError] = []
+
         async def ask(subject: Subject) -> None:
             salt = linked.run.run_id if lab.again else None
             services = TrialServices(linked.verdicts, subject.trials[0].trial, salt)
             try:
+                if len(failures) >= _MOST_FAILURES:
+                    raise CallError(str(failures[0]))
                 self._keep(subject, await by_opinion(lab, judge, services, subject))
+                failures.clear()
             except CallError as error:
+                failures.append(error)
                 if subject.case.id not in self.found:
                     self._keep(subject, _undecided(subject, f"{judge.name} failed: {error}"))
 

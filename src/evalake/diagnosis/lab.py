@@ -36,6 +36,8 @@ class Lab:
         self.records, self.linked, self.budget, self.again = records, linked, budget, again
         self.evaluation, self.candidate = records.evaluation, records.candidate
         self.spent = 0
+        self.stopped = False
+        """A trial was refused for want of budget."""
         self._allow_production = allow_production
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._refusals: dict[str, str | None] = {}
@@ -79,7 +81,11 @@ class Lab:
         if paid := self._paid[variant.hash, case.id]:
             return paid.popleft().label in PASSING
         async with self._turns[case.id]:  # so that a write is seen before the next trial starts
-            return await self._new_trial(variant, case)
+            try:
+                return await self._new_trial(variant, case)
+            except Stopped:
+                self.stopped = True
+                raise
 
     async def _new_trial(self, variant: Variant, case: Case) -> bool:
         for _ in range(2):

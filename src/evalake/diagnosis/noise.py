@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalake.records.change_tests import Counts
 
-MAX_REPEATS = 20
+MAX_REPEATS = 24
 PROOF = 1_000.0
 """The odds at which a fix is said to make a case pass."""
 

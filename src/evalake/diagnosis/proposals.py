@@ -42,16 +42,18 @@ async def by_opinion(lab: Lab, judge: Model, services: Services, subject: Subjec
         value = quoted(opinion.unseen_value)
         evidence += f" But {value} is nowhere in what the model is recorded to have seen."
         vote.advice = f"Give the model {value}: in the prompt, a tool's result or a document."
+    fix = await _fix(lab, subject, vote)
     return Diagnosis(
         cause=vote.cause,
         basis="opinion",
         evidence=f"{evidence} No experiment decided: {subject.no_experiment}.",
-        fix=await _fix(lab, subject, vote),
+        fix=fix,
         needs_review=not opinion.agreed or unsure or vote.cause == "unknown",
         step=vote.step,
         quote=vote.quote,
         judge=judge.name,
         votes=opinion.votes,
+        finished=not (lab.stopped and fix.kind != "advice" and fix.status == "untested"),
     )
 
 

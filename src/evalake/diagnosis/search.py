@@ -20,7 +20,8 @@ NO_REPEAT = 50.0
 """The odds at which a failure is put down to chance."""
 
 _FIRST_GUESS = 0.7
-_BREAKS = 30.0
+_BREAKS = 100.0
+_LIKELY = 10.0
 # Settings between the two sides can be less steady than either side.
 _LEAST_NOISE = 0.04
 
@@ -33,11 +34,20 @@ class ControlFailed(Inconclusive):
     """Production's own settings no longer pass."""
 
 
+class NotRepeated(Inconclusive):
+    def __init__(self, counts: Counts) -> None:
+        super().__init__(
+            f"the failure does not repeat: the same settings passed {counts} new trials"
+        )
+
+
 class Found(NamedTuple):
     causes: list[int]
     """Each breaks the case when added to production, and none has a change to spare."""
     kept: int
     """The candidate with the causes put back. It passes."""
+    proved: bool = True
+    """False when it passes more often than the candidate, but too unsteadily for proof."""
 
 
 def members(changes: int) -> list[int]:
@@ -78,28 +88,28 @@ class Search:
             self._noise = self._known.after(*self.sorted_trials(causes, but=kept))
             if await self._proves(kept):
                 return await self._without_spare_causes(causes, kept)
+            if self._noise.odds(self.seen[kept]) >= _LIKELY:
+                return Found(causes, kept, proved=False)
         raise Inconclusive(f"the case is too unsteady: production passed {self.seen[0]} new trials")
 
     def sorted_trials(
         self, causes: Sequence[int], but: int | None = None
     ) -> tuple[list[Counts], list[Counts]]:
-        """The trials that should have passed if these are the causes, and those that should not."""
+        """New trials that should have passed if these are the causes, and those that should not."""
         sides: tuple[list[Counts], list[Counts]] = ([], [])
-        for changes, counts in self.seen.items():
-            if changes == self._all:
-                counts = Counts(
-                    counts.passed - self._given.passed, counts.failed - self._given.failed
-                )
+        for changes, counts in (self.seen | {self._all: self._repeats()}).items():
             if changes != but:
                 sides[any(changes & cause == cause for cause in causes)].append(counts)
         return sides
 
+    def _repeats(self) -> Counts:
+        seen = self.seen[self._all]
+        return Counts(seen.passed - self._given.passed, seen.failed - self._given.failed)
+
     async def _require_failure(self, reject: float) -> None:
         if await self._passes(self._all, NO_REPEAT, reject):
-            raise Inconclusive(
-                f"the failure does not repeat: the same settings passed {self.seen[self._all]} "
-                "new trials"
-            )
+            raise NotRepeated(self.seen[self._all])
+        self._noise = self._known.after([], [self._repeats()])
 
     async def _smallest(self, changes: list[int]) -> int:
         # A lucky trial can send it the wrong way, so each new start asks for more.
