@@ -157,6 +157,31 @@ def test_a_fix_that_breaks_a_passing_case_is_not_confirmed_or_applied(desk):
         evalake.apply_fix(found["diagnosis_id"])
 
 
+def test_a_test_of_one_case_still_tries_its_fix_on_others(desk):
+    desk.write(EDITED)
+    desk.breaks = when("c3")
+
+    fix = desk.test(case_ids=["c3"]).regressions[0].diagnosis["fix"]
+
+    assert "5 passing cases still passed" in fix["detail"]
+
+
+def test_a_failure_that_does_not_repeat_is_not_blamed_on_a_line(desk):
+    desk.write(EDITED, gate={"confirm": False})
+    unlucky = ["c5"]
+
+    def breaks(sent):
+        once = sent["case"] in unlucky and BAD in sent["lines"] and unlucky.pop()
+        return bool(once) or when("c3")(sent)
+
+    desk.breaks = breaks
+
+    found = {each.case_id: each.diagnosis for each in desk.test().regressions}
+
+    assert (found["c3"]["cause"], found["c5"]["cause"]) == ("prompt_issue", "unknown")
+    assert "does not repeat" in found["c5"]["evidence"]
+
+
 def test_a_spent_budget_says_so_and_the_next_attempt_pays_for_nothing_twice(desk):
     desk.write(EDITED)
     desk.breaks = when("c3")

@@ -14,11 +14,12 @@ def steps_of(case: Case, transcript: Transcript) -> list[Message]:
     if not messages or messages[-1].role == "user" or transcript.output not in _said(messages):
         messages.append(Message("assistant", transcript.output or ""))
     # A service reports its calls beside its messages. They go with the reply that they led to.
-    apart = [] if any(m.tool_calls for m in messages) else list(transcript.tool_calls or ())
+    inside = any(m.tool_calls for m in messages) and any(m.role == "tool" for m in messages)
+    apart = [] if inside else list(transcript.tool_calls or ())
     steps, asked_so_far = [], 0
     for message in messages:
         asked_so_far += message.role == "user"
-        calls = [_call(call) for call in message.tool_calls]
+        calls = [_call(call) for call in message.tool_calls if inside]
         if message.role == "assistant":
             due = [c for c in apart if c.reply < asked_so_far or message is messages[-1]]
             apart = [call for call in apart if call not in due]

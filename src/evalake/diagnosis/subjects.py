@@ -124,6 +124,12 @@ class Records:
             pl.col("label").is_in(PASSING), ~pl.col("flaky")
         )
         passing = results["case_id"].to_list()
+        if not passing and not self.column.run.full_suite and not self.candidate.deployment:
+            # A test of one case has none. Nothing is known of the rest, but a model cannot write.
+            tested = set(results_of(self.store, self.column)["case_id"])
+            return [case for case in self.evaluation.cases if case.id not in tested][
+                :_SAMPLE_CHOICES
+            ]
         spread = passing[:: max(1, len(passing) // _SAMPLE_CHOICES)][:_SAMPLE_CHOICES]
         chosen = dict.fromkeys([*[each for each in passing if each in self._gained][:3], *spread])
         if self.candidate.deployment:
