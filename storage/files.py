@@ -1,8 +1,10 @@
 """Files that appear whole or not at all, and errors that name them."""
 
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 
@@ -11,6 +13,10 @@ import polars as pl
 from evalake.errors import StoreError
 
 ROW_GROUP = 2_000
+
+# Parquet readers turn damage into a panic or, worse, other values. So each file's footer holds a
+# checksum of the file as it is with zeros in that place.
+_CRC, _ZEROS = b"crc32:", b"00000000"
 
 
 @contextmanager
@@ -39,17 +45,18 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 def write_parquet(path: Path, frame: pl.DataFrame) -> None:
     content = BytesIO()
-    frame.write_parquet(content, row_group_size=ROW_GROUP)
-    write_atomically(path, content.getbuffer())
+    blank = _CRC + _ZEROS
+    frame.write_parquet(content, row_group_size=ROW_GROUP, metadata={"evalake": blank.decode()})
+    at, signed = content.getvalue().rindex(blank) + len(_CRC), content.getbuffer()
+    signed[at : at + len(_ZEROS)] = b"%08x" % zlib.crc32(signed)
+    write_atomically(path, signed)
 
 
 def scan_parquet(paths: Sequence[Path], schema: pl.Schema) -> pl.LazyFrame:
     """Files written before a column existed read it as null."""
     if not paths:
         return schema.to_frame(eager=False)
-    # Polars does not say which file it could not open.
-    if damaged := next((path for path in paths if not is_whole(path)), None):
-        raise StoreError(f"{damaged} is missing or damaged. Restore it from a backup.")
+    require_whole(paths)
     return pl.scan_parquet(
         list(paths),
         schema=schema,
@@ -67,10 +74,43 @@ def collect(frame: pl.LazyFrame, place: Path) -> pl.DataFrame:
         raise StoreError(f"{place} is damaged: {error}") from None
 
 
+def require_whole(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if not is_whole(path):
+            raise damaged(path)
+
+
+def damaged(path: Path) -> StoreError:
+    lost = f"the folder {path.parent.name}" if path.parents[1].name == "runs" else "it"
+    return StoreError(
+        f"{path} is missing or damaged. Restore it from a backup, or delete {lost} to do without."
+    )
+
+
 def is_whole(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
-            file.seek(-4, os.SEEK_END)
-            return file.read() == b"PAR1"
+        stat = path.stat()
+        return _matches_checksum(path, stat.st_ctime_ns, stat.st_size)
     except OSError:
         return False
+
+
+@lru_cache(maxsize=16_384)
+def _matches_checksum(path: Path, _changed: int, _size: int) -> bool:
+    content = path.read_bytes()
+    if not content.endswith(b"PAR1"):
+        return False
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    if (found := content.rfind(_CRC, max(footer, 0))) < 0:
+        return _is_readable(content)  # another program may have rewritten it
+    start, end, view = found + len(_CRC), found + len(_CRC + _ZEROS), memoryview(content)
+    crc = zlib.crc32(view[end:], zlib.crc32(_ZEROS, zlib.crc32(view[:start])))
+    return content[start:end] == b"%08x" % crc
+
+
+def _is_readable(content: bytes) -> bool:
+    try:
+        pl.read_parquet(content)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return False
+    return True

@@ -30,7 +30,9 @@ class Journal(Generic[T]):
             file.write(line)
             file.flush()
         except OSError:
-            self._file = None
+            # Left open, it would write the rest of the line later, amid other records.
+            with suppress(OSError):
+                self.close()
             with writing(self.path):
                 raise
         start = self._end
@@ -46,21 +48,23 @@ class Journal(Generic[T]):
         with file:
             start = 0
             for line in file:
-                with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     yield start, self._decode(line)
                 start += len(line)
 
     def read(self, start: int) -> tuple[T, int]:
         """The record that starts there, and its size in bytes."""
-        file = self._file or self._open()
+        if (file := self._file) is None:
+            with writing(self.path):
+                file = self._open()
         file.seek(start)
         line = file.readline()
         return self._decode(line), len(line)
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
+        file, self._file = self._file, None
+        if file:
+            file.close()
 
     def delete(self) -> None:
         self.close()

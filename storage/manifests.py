@@ -1,5 +1,6 @@
 """The store's folders, and the manifests that say which runs exist."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ import msgspec
 
 from evalake.errors import NotFoundError, StoreError
 from evalake.records import Run
+from evalake.storage.files import damaged
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -21,11 +23,17 @@ class Manifests:
         self.root = root.absolute()
         # A finished manifest is decoded once, which is what keeps a year of runs quick to list.
         self._finished: dict[str, tuple[int, Run]] = {}
+        self._reported: set[str] = set()
         marker = self.root / "format"
-        if marker.exists() and (found := marker.read_text().strip()) != str(FORMAT):
+        found = marker.read_bytes().strip() if marker.exists() else b"%d" % FORMAT
+        if not found.isdigit():
             raise StoreError(
-                f"The store {self.root} has format {found}, and this evalake reads format {FORMAT}."
-                " Upgrade evalake."
+                f"{marker} is damaged. It should hold just a number, such as {FORMAT}."
+            )
+        if found != b"%d" % FORMAT:
+            raise StoreError(
+                f"The store {self.root} has format {found.decode()}, and this evalake reads format"
+                f" {FORMAT}. Upgrade evalake."
             )
 
     def folder(self, run_id: str) -> Path:
@@ -44,9 +52,12 @@ class Manifests:
                 return known[1]
             run = _decode(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
+            # A run's first file is its manifest, so a later one shows that it has been lost.
+            if self.part(run_id, "cases", 0).exists() and not path.exists():
+                raise damaged(path) from None
             raise NotFoundError(f'No run "{run_id}". List them with: evalake runs') from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise StoreError(f"{path} is damaged: {error}") from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OSError):
+            raise damaged(path) from None
         if run.status == "finished":
             self._finished[run_id] = changed, run
         else:
@@ -54,17 +65,36 @@ class Manifests:
         return run
 
     def runs(self, evaluation: str | None = None) -> list[Run]:
-        """Newest first, whatever their status."""
+        """Newest first, whatever their status. A damaged manifest is logged, and left out."""
+        found, unreadable = self._read_all()
+        for run_id in unreadable.keys() - self._reported:
+            self._reported.add(run_id)
+            logging.getLogger("evalake").warning("A run is left out: %s", unreadable[run_id])
+        if evaluation is not None:
+            found = [run for run in found if run.evaluation.casefold() == evaluation.casefold()]
+        return sorted(found, key=lambda run: run.started_at, reverse=True)
+
+    def require_listed(self, since: Run | None = None) -> None:
+        """Raise if `runs` has left out a run: any, or one that may be newer than `since`."""
+        if not self._reported:
+            return
+        start = since.started_at.timestamp() if since else 0
+        for run_id, error in self._read_all()[1].items():
+            # Not by the time in its id: a resumed run keeps the id and starts anew.
+            if self.folder(run_id).stat().st_mtime >= start:
+                raise error
+
+    def _read_all(self) -> tuple[list[Run], dict[str, StoreError]]:
         folder = self.root / "runs"
-        found = []
+        found, unreadable = [], {}
         for run_id in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 (names suffice)
             try:
                 found.append(self.run(run_id))
             except NotFoundError:
                 continue  # being created, or not a run
-        if evaluation is not None:
-            found = [run for run in found if run.evaluation.casefold() == evaluation.casefold()]
-        return sorted(found, key=lambda run: run.started_at, reverse=True)
+            except StoreError as error:
+                unreadable[run_id] = error
+        return found, unreadable
 
 
 def _is_locked(path: Path) -> bool:

@@ -38,6 +38,7 @@ def resolve(
                 selection.variant = run.summary(variant).variant
             return selection
     runs = [run for run in store.runs() if _is_nameable(run)]
+    store.require_listed()
     if not runs:
         raise NotFoundError("No run has finished yet. Start one with: evalake run FILE")
     valid = {"last", *(run.evaluation for run in runs), *(b.name for b in baselines())}
@@ -66,7 +67,10 @@ def _find(
     runs = [run for run in store.runs(None if wanted == "last" else name) if _is_nameable(run)]
     if wanted != "last":  # an evaluation's variants may each have been run by themselves
         runs = [run for run in runs if any(v.variant == variant for v in run.variants)] or runs
-    return Selection(runs[0]) if runs else None
+    if not runs:
+        return None
+    store.require_listed(since=runs[0])
+    return Selection(runs[0])
 
 
 def _baseline(wanted: str, history: list[Baseline], near: Run | None) -> Baseline | None:

@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from evalake.records import Run, now
-from evalake.storage.files import collect, write_atomically, write_parquet, writing
+from evalake.storage.files import collect, require_whole, write_atomically, write_parquet, writing
 from evalake.storage.manifests import MANIFEST
 from evalake.storage.store import Store
 
@@ -17,7 +17,10 @@ def transcript_files(store: Store, run: Run) -> list[Path]:
     trials = [] if run.trials_run_id else store.files("trials", run)
     if run.pruned_at:
         trials = [path for path in trials if _has_transcripts(path)]
-    return [*sorted(store.folder(run.run_id).glob("tool_calls-*.parquet")), *trials]
+    folder = store.folder(run.run_id)
+    # A kill just after the commit leaves the journals behind.
+    journals = folder.glob("*.jsonl") if run.status == "finished" else ()
+    return [*sorted(folder.glob("tool_calls-*.parquet")), *journals, *trials]
 
 
 def size_of(paths: Sequence[Path]) -> int:
@@ -37,7 +40,7 @@ def prune_run(store: Store, run: Run, regrades: Sequence[Run]) -> None:
             write_atomically(store.folder(each.run_id) / MANIFEST, msgspec.json.encode(pruned))
     nothing = pl.lit(None, pl.String)
     for path in files:
-        if path.name.startswith("trials"):
+        if path.name.startswith("trials-"):
             write_parquet(
                 path, collect(_scan(path).with_columns(output=nothing, transcript=nothing), path)
             )
@@ -47,6 +50,7 @@ def prune_run(store: Store, run: Run, regrades: Sequence[Run]) -> None:
 
 
 def _scan(path: Path) -> pl.LazyFrame:
+    require_whole([path])  # rewriting it would give the damage a good checksum
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 

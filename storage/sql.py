@@ -15,7 +15,7 @@ import polars as pl
 from evalake import records
 from evalake.errors import InputError, suggest
 from evalake.records import Entry, Run
-from evalake.storage.files import is_whole
+from evalake.storage.files import is_whole, require_whole
 from evalake.storage.frames import frame_of, schema_of
 from evalake.storage.tables import ANSWER_TABLES, TABLES, RunRow, SummaryRow
 
@@ -32,6 +32,7 @@ _CONFIG: dict[str, Any] = {
     "temp_directory": "",
 }
 _PLAIN_TYPES = {"hugeint": "bigint", "decimal": "double", "interval": "varchar"}
+_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
 
 
@@ -42,10 +43,11 @@ def view_names() -> list[str]:
 def run_query(
     store: "Store", query: str, params: Sequence[Any] | None, limit: int | None
 ) -> pl.DataFrame:
+    linked: list[Path] = []
     try:
         with duckdb.connect(config=_CONFIG) as db:
             _require_one_read(db, query)
-            _Views(db, store).create(_mentioned(query, view_names()) or view_names())
+            _Views(db, store, linked).create(_mentioned(query, view_names()) or view_names())
             db.execute(
                 "set allowed_directories = ?", [[str(store.root), glob.escape(str(store.root))]]
             )
@@ -54,7 +56,9 @@ def run_query(
             db.execute("set lock_configuration = true")
             found = db.sql(query, params=params)
             return _plain_frame(found if limit is None else found.limit(limit))
-    except duckdb.Error as error:
+    except (duckdb.Error, UnicodeDecodeError) as error:
+        if not isinstance(error, _MISTAKES):
+            require_whole(linked)
         if unknown := re.search(r"Table with name \"?(\w+)\"? does not exist", str(error)):
             raise InputError(
                 f'There is no view "{unknown[1]}". {suggest(unknown[1], view_names())}'
@@ -104,8 +108,8 @@ def entry_tables() -> dict[str, type[Entry]]:
 class _Views:
     """Creates only the views that a query needs. `stored.NAME` is a table as it lies on disk."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, store: "Store") -> None:
-        self.db, self.store, self.runs = db, store, store.runs()
+    def __init__(self, db: duckdb.DuckDBPyConnection, store: "Store", linked: list[Path]) -> None:
+        self.db, self.store, self.runs, self.linked = db, store, store.runs(), linked
         self.finished = [run for run in self.runs if run.status == "finished"]
         self.created: set[str] = set()
         db.execute("create schema stored")
@@ -161,6 +165,7 @@ class _Views:
     ) -> None:
         if not paths:
             return self._copy(table, schema.to_frame())
+        self.linked += paths
         # DuckDB always opens the first file, for its columns.
         first = next(filter(is_whole, paths), paths[0])
         paths = [first, *(path for path in paths if path is not first)]

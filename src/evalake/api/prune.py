@@ -45,6 +45,7 @@ def prune(
         raise InputError("Give an age of 0 days or more, and keep at least 1 run.")
     store = open_store(workspace)
     runs = store.runs()
+    store.require_listed()  # what a run that cannot be read points to is unknown
     chosen = runs if evaluation is None else store.runs(evaluation)
     if evaluation is not None and not chosen:
         hint = suggest(evaluation, {run.evaluation for run in runs})

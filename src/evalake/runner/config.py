@@ -51,6 +51,7 @@ def plan_resume(evaluation: Evaluation, config: RunConfig, store: Store) -> tupl
     errored and changed trials are paid for.
     """
     earlier = _resumable(store, evaluation)
+    store.require_listed(since=earlier)
     if earlier is None:
         return plan_run(evaluation, config), None
     if earlier.status == "running":
