@@ -107,7 +107,7 @@ async def top_up(
         for each in store.runs(evaluation.name)
         if (each.kind, each.status) == ("baseline", "interrupted") and each.parent_run_id in lineage
     )
-    topped = await execute(
+    topped = _never_named(plan, store) or await execute(
         plan,
         store,
         session,
@@ -122,6 +122,21 @@ async def top_up(
     if errored := sum(each.errored for each in topped.variants):
         warnings.append(f"{count(errored, 'case')} errored in the baseline.")
     return topped, warnings
+
+
+def _never_named(plan: Plan, store: Store) -> Run | None:
+    """This same top-up, where a kill came between its last trial and saving the baseline."""
+
+    def work(run: Run) -> object:
+        variants = [(each.variant, each.variant_hash) for each in run.variants]
+        return run.kind, run.parent_run_id, run.dataset_hash, run.graders_hash, run.trials, variants
+
+    wanted, named = work(plan.new_run()), {each.run_id for each in store.entries(Baseline)}
+    for run in store.runs(plan.evaluation.name) if plan.parent_run_id else ():
+        usable = run.status == "finished" and not run.pruned_at and run.run_id not in named
+        if usable and work(run) == wanted:
+            return run
+    return None
 
 
 def _poolable(variant: Variant, run: Run, evaluation: Evaluation, store: Store) -> list[Column]:

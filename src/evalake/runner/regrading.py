@@ -38,6 +38,12 @@ async def regrade(
             f"{len(outdated)} of {len(cases)} cases, such as {outdated[0].id}, were re-worded or"
             " deleted since they were answered, and keep the expectations that they had then."
         )
+    # Taking over one that stopped keeps the judges' calls that it paid for in the books.
+    for earlier in store.runs(evaluation.name):
+        if (earlier.status, earlier.kind) == ("interrupted", "regrade") and (
+            earlier.parent_run_id == parent.run_id
+        ):
+            run.run_id = earlier.run_id
     with writing_run(store, run) as writer:
         writer.write_inputs(cases, snapshots)
         await grade_trials(grading, cases, store, writer, session, on_progress)
