@@ -159,6 +159,9 @@ def _add(records: list[dict[str, Any]], opened: Opened | None, usual: str) -> bo
     workspace = context.writable_workspace()
     if opened and chosen in own:
         known = {case.id for case in opened.cases}
+        if len(opened.inputs) == 1:  # a trace's `input` is what its prompt calls something else
+            names = {"input": opened.inputs[0]}
+            records = [{names.get(k, k): v for k, v in each.items()} for each in records]
         edit = Edit(add_cases=[record for record in records if record.get("id") not in known])
         added = len(save_edit(opened.path, edit, version=None, workspace=workspace).added_ids)
         chosen = f'"{opened.name}"'

@@ -82,6 +82,14 @@ def test_a_new_field_becomes_a_column(make):
     assert path.read_text() == 'id,input,expected,tags\na,Hi,007,\nb,Yo,1.50,"[""x"", ""y""]"\n'
 
 
+def test_a_case_is_added_inside_a_pasted_code_fence(make):
+    path = make(text=f"```csv\n{ROWS}```\n")
+
+    save(add_cases=[{"id": "c", "input": "Bye", "expected": "x"}])
+
+    assert path.read_text() == f"```csv\n{ROWS}c,Bye,x\n```\n"
+
+
 def test_inline_cases_can_be_edited_down_to_none_and_up_again(make, project):
     make(dataset="\n  - {id: a, input: Hi, expected: 1.50}  # first")
 

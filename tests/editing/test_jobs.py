@@ -80,6 +80,21 @@ def test_a_first_baseline_and_then_a_test_of_one_case(bot):
     assert bot.answered == 6 * 3 + 1
 
 
+def test_a_killed_change_test_resumes_without_paying_twice(bot):
+    evalake.save_baseline("production", evalake.run("bot").run_id)
+    bot.free = 6 * 3 + 4
+    job_id = start_job("test", file="bot").job_id
+    wait_until(lambda: len(bot.requests) > bot.free)
+    os.kill(get_job(job_id).pid, signal.SIGKILL)
+    assert wait_for_job(job_id, 120).status == "interrupted"
+
+    bot.free = 1000
+    resume_job(job_id)
+
+    assert wait_for_job(job_id, 120).outcome["verdict"] == "ready"
+    assert bot.answered == 6 * 3 + 6
+
+
 def test_a_diagnosis(bot):
     bot.reply = "no"
     run_id = evalake.run("bot").run_id

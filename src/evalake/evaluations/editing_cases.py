@@ -26,6 +26,8 @@ from evalake.records import Case
 
 EDITABLE = ("jsonl", "json", "csv", "tsv", "yaml")
 
+_FENCED = re.compile(r"(```.*\n)(```\s*)", re.DOTALL)
+
 Record = dict[str, Any]
 
 
@@ -76,6 +78,10 @@ def format_for(spec: DatasetSpec) -> str | None:
 def edited_dataset(path: Path, text: str, spec: DatasetSpec, changes: RowChanges) -> str:
     """The new text of the file at `path`, which holds `text`."""
     kind, name = format_for(spec), spec.path or path.name
+    if fenced := _FENCED.fullmatch(text):
+        if kind in ("json", "yaml") or not changes.by_line:
+            raise InputError(f"{name} is inside a code fence. Remove that to edit its cases here.")
+        return edited_dataset(path, fenced[1], spec, changes) + fenced[2]
     if kind in ("csv", "tsv"):
         return _edited_table(Source(path, name), text, "," if kind == "csv" else "\t", changes)
     if kind == "jsonl" and changes.by_line:
