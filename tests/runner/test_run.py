@@ -298,3 +298,18 @@ def test_a_local_model_named_without_a_provider_can_be_regraded(project, evaluat
     project("run", "e.yaml")
 
     assert project("regrade", "last").code == 0
+
+
+def test_masking_a_value_in_an_answer_changes_no_rules_finding(project, model, monkeypatch):
+    monkeypatch.setenv("TENANT", "northwindtraders")
+    model.handler = lambda request: {"reply": "Welcome to northwindtraders."}
+    endpoint = {"url": model.url, "headers": {"X-Tenant": "${TENANT}"}}
+    graders = [{"type": kind, "expected": "northwind"} for kind in ("contains", "not-contains")]
+    document = {"dataset": [{"input": "hi"}], "variants": {"v": {"endpoint": endpoint}}}
+    project.write("e.yaml", document | {"graders": [*graders, {"type": "no-leak"}]})
+
+    project("run", "e.yaml")
+
+    statuses = [row["status"] for row in project.sql("from grades")]
+    assert statuses == ["passed", "failed", "failed"]
+    assert project.sql("select output from trials") == [{"output": "Welcome to [redacted TENANT]."}]

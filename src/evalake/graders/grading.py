@@ -11,7 +11,7 @@ from evalake.graders.base import Grader, Services
 from evalake.graders.rules import Rule, Setting
 from evalake.graders.tool_kinds import ToolKind
 from evalake.parsing.functions import describe_error
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import redact, revealed
 from evalake.parsing.settings import build
 from evalake.parsing.templates import as_text, require_known
 from evalake.records import Case, Grade, Source, Transcript, content_hash
@@ -101,14 +101,22 @@ class Grading:
         """One grade per grader, or none when the attempt itself broke."""
         if transcript.error is not None:
             return []
-        grades = []
-        for bound in self._bind(case):
-            try:
-                grade = bound.grader.grade(case, transcript)
-            except Exception as error:
-                grade = crashed(error)
-            grades.append(finish(grade, bound))
-        return grades
+        return [_graded(bound, case, transcript) for bound in self._bind(case)]
+
+    def correct_for_masks(self, case: Case, transcript: Transcript, grades: list[Grade]) -> None:
+        """Masking a secret in an answer must not change what a rule finds in it.
+
+        Only the finding is taken from the unmasked answer, since a reason may quote it. Judges
+        and programs never see a secret, and a mask is what `no-leak` looks for.
+        """
+        as_said = revealed(transcript)
+        for grade, bound in zip(grades, self._bind(case), strict=True):
+            if bound.grader.waits or bound.grader.type == "no-leak":
+                continue
+            true = _graded(bound, case, as_said)
+            if (true.status, true.score) != (grade.status, grade.score):
+                grade.status, grade.score = true.status, true.score
+                grade.reason = f"{true.status} on the answer as it was before a secret was masked"
 
     async def grade_later(
         self, case: Case, transcript: Transcript, services: Services
@@ -217,6 +225,14 @@ class Grading:
         if key not in self._own_hashes:
             self._own_hashes[key] = content_hash([*key, grader.depends_on()])
         return Bound(grader, name, self._own_hashes[key], grader.source)
+
+
+def _graded(bound: Bound, case: Case, transcript: Transcript) -> Grade:
+    try:
+        grade = bound.grader.grade(case, transcript)
+    except Exception as error:
+        grade = crashed(error)
+    return finish(grade, bound)
 
 
 def finish(grade: Grade, bound: Bound) -> Grade:

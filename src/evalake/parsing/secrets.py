@@ -127,6 +127,18 @@ def redact(value: T) -> T:
     return msgspec.convert(_mask(msgspec.json.decode(encoded)), type(value), str_keys=True)
 
 
+def holds_mask(value: object) -> bool:
+    return bool(_secrets) and b"[redacted " in msgspec.json.encode(value)
+
+
+def revealed(value: T) -> T:
+    """A record with the secrets that this process knows put back. It must never be kept or sent."""
+    encoded = msgspec.json.encode(value)
+    for secret, mask in _secrets.items():
+        encoded = encoded.replace(mask.encode(), msgspec.json.encode(secret)[1:-1])
+    return msgspec.json.decode(encoded, type=type(value))
+
+
 def unmasked(value: T) -> T:
     """A JSON value with each mask that names an environment variable replaced by its value."""
 
