@@ -40,7 +40,7 @@ def run_of(case: Case, transcript: Transcript) -> dict[str, Any]:
             {"call": call, "output": None if content is None else output, "error": each.error}
         )
     names = {call["id"]: call["name"] for call in calls}
-    outputs = [
+    outputs: list[Any] = [
         {
             "tool_call_id": m.tool_call_id,
             "name": m.name or names.get(m.tool_call_id),

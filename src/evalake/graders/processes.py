@@ -55,7 +55,8 @@ class Worker:
         """The grades in order. Should the process end, the last is the error that says why."""
         assert self._process.stdout
         self._send(batch)
-        grades, started = [], time.monotonic()
+        grades: list[Grade] = []
+        started = time.monotonic()
         for _ in batch:
             if not (answer := self._process.stdout.readline()):
                 hung = time.monotonic() - started >= self._timeout_s

@@ -80,7 +80,6 @@ def read_object(reply: str) -> dict[str, Any]:
     if not (start := _OBJECT_START.search(reply)):
         raise ValueError("it holds no JSON object")
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_without_repeats)
-    found: dict[str, Any]
     try:
         found, end = decoder.raw_decode(reply, start.start())
         json.dumps(found, ensure_ascii=False).encode()
@@ -88,7 +87,7 @@ def read_object(reply: str) -> dict[str, Any]:
         raise ValueError("it is not one valid JSON object") from None
     if _OBJECT_START.search(reply, end):
         raise ValueError("it is not one valid JSON object")
-    return found
+    return dict(found)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
