@@ -43,13 +43,13 @@ class _Arguments(ToolGrader, frozen=True, kw_only=True):
 
     def inspect(self, calls: list[ToolCall]) -> Grade:
         for wanted in self.expected:
-            problems = [
-                difference(wanted.arguments, call.arguments, extra_keys=True, at="arguments")
-                for call in calls
-                if call.name == wanted.name
-            ]
-            if all(problems):
-                problem = problems[-1] if problems else "not called"
+            problem: str | None = "not called"
+            for call in calls:
+                if problem and call.name == wanted.name:
+                    problem = difference(
+                        wanted.arguments, call.arguments, extra_keys=True, at="arguments"
+                    )
+            if problem:
                 return Grade("failed", 0.0, f"{wanted.name}: {problem}")
         return Grade("passed", 1.0, f"made the {counted(len(self.expected), 'expected call')}")
 

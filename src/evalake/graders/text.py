@@ -102,8 +102,9 @@ class TextGrader(Grader, frozen=True, kw_only=True):
         return grade
 
 
-def comparable(text: str, ignore_case: bool, ignore_typography: bool = False) -> str:
+def comparable(value: Any, ignore_case: bool, ignore_typography: bool = False) -> str:
     """A text with its accents composed, so that texts that look the same are the same."""
+    text = value if type(value) is str else as_text(value)
     if not text.isascii():
         text = normalize("NFC", text)
     if ignore_typography:
@@ -158,9 +159,12 @@ def _items(expected: Any) -> list[Any]:
     """One value or a list, in which a variable may have put another list."""
     if type(expected) is str and expected.startswith('["'):
         expected = decode_json(expected)  # a list in a spreadsheet's cell
-    if not isinstance(expected, list | tuple):
+    if not isinstance(expected, (list, tuple)):
         return [expected]
-    return [item for each in expected for item in (each if type(each) is list else [each])]
+    items: list[Any] = []
+    for each in expected:
+        items += each if type(each) is list else (each,)
+    return items
 
 
 class Contains(TextGrader, frozen=True, kw_only=True):
@@ -184,10 +188,6 @@ class Contains(TextGrader, frozen=True, kw_only=True):
         if "" in items or None in items:
             raise ValueError("an expected text is empty, so it would be found in any reply")
         force_setattr(self, "expected", items)
-        self.__dict__["phrases"] = [(self._comparable(item), show(item)) for item in items]
-
-    def _comparable(self, value: Any) -> str:
-        return comparable(as_text(value), self.ignore_case, self.ignore_typography)
 
     def grade_replies(self, replies: list[str], case: Case) -> Grade:
         if len(replies) > 1 and not self.forbids and self.extract is None and self.path is None:
@@ -195,17 +195,18 @@ class Contains(TextGrader, frozen=True, kw_only=True):
         return TextGrader.grade_replies(self, replies, case)
 
     def inspect(self, value: Any, case: Case) -> Grade:
+        case_blind, loosely = self.ignore_case, self.ignore_typography
         within: str | list[str]
-        if type(value) is str:
-            within = comparable(value, self.ignore_case, self.ignore_typography)
-        elif isinstance(value, list):
-            within = [self._comparable(item) for item in value]
+        if isinstance(value, list):
+            within = [comparable(item, case_blind, loosely) for item in value]
         else:
-            within = self._comparable(value)
+            within = comparable(value, case_blind, loosely)
         found: list[str] = []
         lacking: list[str] = []
-        for phrase, shown in self.__dict__["phrases"]:
-            (found if phrase in within else lacking).append(shown)
+        for item in self.expected:
+            (found if comparable(item, case_blind, loosely) in within else lacking).append(
+                show(item)
+            )
         if self.forbids:
             if found:
                 return Grade("failed", 0.0, "contains " + ", ".join(found))

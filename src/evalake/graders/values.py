@@ -30,6 +30,8 @@ def difference(expected: Any, actual: Any, *, extra_keys: bool = False, at: str 
         for key, item in expected.items():
             if key not in actual:
                 return f"{prefix}{key} is missing, expected {show(item)}"
+            if type(item) is str and item == actual[key]:
+                continue  # the usual case, which needs no path to be spelled
             if found := difference(item, actual[key], extra_keys=extra_keys, at=f"{prefix}{key}"):
                 return found
         if not extra_keys and len(actual) > len(expected):

@@ -18,6 +18,7 @@ FilePath = str | PathLike[str]
 
 
 _decode_lines = msgspec.json.Decoder(EvalCase).decode_lines
+_CHUNK_BYTES = 1 << 18
 
 
 class Dataset:
@@ -45,7 +46,9 @@ class Dataset:
         with suppress(ValueError, OSError, RecursionError), collector_paused():
             # A file as a program writes it. Any other is read again, row by row.
             dataset = cls(())
-            dataset.cases = _decode_lines(Path(path).read_bytes())
+            with Path(path).open("rb") as file:
+                while chunk := file.read(_CHUNK_BYTES) + file.readline():
+                    dataset.cases += _decode_lines(chunk)
             if len({case.id for case in dataset.cases}) == len(dataset.cases):
                 return dataset
         return cls._from_file(path, "jsonl")

@@ -27,16 +27,24 @@ class FieldGrader(SuiteGrader):
         self._skipped = self.report(Grade.skipped(expectation.skip(self.name).reason))
 
     def result(self, subject: Subject) -> GradeResult:
-        if subject.transcript.error is not None:
-            return super().result(subject)
-        value = getattr(subject.recorded.expected, self._field)
-        if value is None or value is False:
-            return self._skipped
-        try:
-            grade = self._bind(self.name, value).grade(subject.bare, subject.transcript)
-        except Exception as error:
-            return self.report_crash(error)
-        return self.report(grade, self.threshold)
+        return self.results([subject])[0]
+
+    def results(self, subjects: Sequence[Subject]) -> list[GradeResult]:
+        """For many cases at once: most are skipped, and a call for each would cost the most."""
+        name, field, bind, found = self.name, self._field, self._bind, []
+        for subject in subjects:
+            value, transcript = getattr(subject.recorded.expected, field), subject.transcript
+            if transcript.error is not None:
+                found.append(SuiteGrader.result(self, subject))
+            elif value is None or value is False:
+                found.append(self._skipped)
+            else:
+                try:
+                    grade = bind(name, value).grade(subject.bare, transcript)
+                    found.append(self.report(grade, self.threshold))
+                except Exception as error:
+                    found.append(self.report_crash(error))
+        return found
 
 
 class MaxToolCalls(FieldGrader):

@@ -90,14 +90,15 @@ class EvalSuite:
         cases, graders = _cases(dataset), self._ready()
         if any(grader.waits for grader in graders):
             return run_sync(self.run_async(cases))
-        if not graders or not all(isinstance(grader, FieldGrader) for grader in graders):
+        of_fields = [grader for grader in graders if isinstance(grader, FieldGrader)]
+        if not graders or of_fields != graders:
             results = [
                 _case_result(subject, [grader.result(subject) for grader in graders])
                 for subject in map(Subject.of, cases)
             ]
             return self._summary(results, graders)
         with collector_paused():
-            return self._summary(list(_in_batches(cases, graders)), graders)
+            return self._summary(list(_in_batches(cases, of_fields)), graders)
 
     async def run_async(self, dataset: Cases) -> EvalResult:
         """The same, on the caller's event loop."""
@@ -157,11 +158,11 @@ def _cases(dataset: Cases) -> Dataset:
     return dataset if isinstance(dataset, Dataset) else Dataset(dataset)
 
 
-def _in_batches(dataset: Dataset, graders: Sequence[SuiteGrader]) -> Iterator[CaseResult]:
+def _in_batches(dataset: Dataset, graders: Sequence[FieldGrader]) -> Iterator[CaseResult]:
     """One grader at a time over a batch: its code stays warm, which saves a fifth of the time."""
     for start in range(0, len(dataset), _BATCH):
         subjects = list(map(Subject.of, dataset.cases[start : start + _BATCH]))
-        columns = [list(map(grader.result, subjects)) for grader in graders]
+        columns = [grader.results(subjects) for grader in graders]
         yield from map(_case_result, subjects, map(list, zip(*columns, strict=True)))
 
 
