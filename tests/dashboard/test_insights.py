@@ -4,7 +4,8 @@ from evalake.api import insights
 from evalake.api.common import open_store
 from evalake.api.reviews import review
 from evalake.dashboards.conversations import mark_differences, steps_of
-from evalake.records import Message, ToolCall, Transcript
+from evalake.records import Message, Snapshot, ToolCall, Transcript
+from evalake.records.change_tests import ChangeTest
 from evalake.records.nights import Night
 from tests.support.stored import TIMEOUT, store_run
 
@@ -56,6 +57,23 @@ def test_each_environment_stands_on_its_newest_full_run_and_night(tmp_path):
         ("run-2", "broken"),
         ("run-1", None),
     ]
+
+
+def test_a_nights_gate_is_neither_the_latest_run_nor_the_latest_change_test(tmp_path):
+    store_run(tmp_path, {"v1": {"a": 1}}, kind="night")
+    store_run(tmp_path, {"v1": {"a": 0}}, kind="night")
+    store_run(tmp_path, {"v1": {"a": 0}}, kind="test", parent_run_id="run-2")
+    found = {"evaluation": "support", "verdict": "blocked", "summary": ""}
+    candidate = Snapshot(variant="v1", variant_hash="v1", target="model")
+    store = open_store(tmp_path)
+    store.append(ChangeTest(test_id="gate", baseline="production", candidate=candidate, **found))
+    store.append(Night(night_id="run-2", anchor_test_id="gate", **found))
+
+    [standing] = insights.standings(workspace=tmp_path)
+    history = insights.trend_runs(standing.run, workspace=tmp_path)
+
+    assert (standing.test, standing.night_test.test_id) == (None, "gate")
+    assert [run.run_id for run in history] == ["run-2", "run-1"]
 
 
 def test_a_rated_result_leaves_the_review_queue_and_an_error_is_no_failure(tmp_path):

@@ -1,6 +1,7 @@
 """What the store's history adds up to: where each evaluation stands, and how its cases move."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import Any
 
 import polars as pl
@@ -13,7 +14,7 @@ from evalake.api.reviews import current_reviews
 from evalake.comparison.changes import SCORED, compare_results, results_frame
 from evalake.records import PASSING, TREND_KINDS, Run
 from evalake.records.change_tests import ChangeTest
-from evalake.records.nights import ANCHOR, NIGHTLY, Night
+from evalake.records.nights import Night
 from evalake.storage.files import collect
 from evalake.storage.store import Store
 
@@ -59,25 +60,27 @@ def finished_runs(evaluation: str | None = None, *, workspace: WorkspaceLike = N
 
 def trend_runs(like: Run, *, workspace: WorkspaceLike = None) -> list[Run]:
     """The full runs of this run's evaluation and environment, newest first."""
-    runs = finished_runs(like.evaluation, workspace=workspace)
+    runs = filterfalse(_is_copy, finished_runs(like.evaluation, workspace=workspace))
     return [run for run in runs if run.full_suite and run.environment == like.environment]
 
 
 def latest_runs(*, workspace: WorkspaceLike = None) -> list[Run]:
     """The newest run of each evaluation and environment, a full one where there is one."""
     latest: dict[tuple[str, str | None], Run] = {}
-    for run in sorted(finished_runs(workspace=workspace), key=lambda run: not run.full_suite):
+    runs = filterfalse(_is_copy, finished_runs(workspace=workspace))
+    for run in sorted(runs, key=lambda run: not run.full_suite):
         latest.setdefault((run.evaluation.casefold(), run.environment), run)
     return list(latest.values())
 
 
 def standings(*, workspace: WorkspaceLike = None) -> list[Standing]:
     """One per evaluation and environment that has run."""
-    nights = {(n.evaluation, n.environment): n for n in open_store(workspace).entries(Night)}
+    every_night = open_store(workspace).entries(Night)
+    nights = {(night.evaluation, night.environment): night for night in every_night}
     by_day = list_change_tests(workspace=workspace).filter(
         pl.col("stage").is_null(),
         pl.col("verdict") != "partial",
-        ~pl.col("baseline").fill_null("").is_in([NIGHTLY, ANCHOR]),
+        ~pl.col("test_id").is_in([id_ for night in every_night for id_ in night.test_ids]),
     )
     tests = {(row["evaluation"], row["environment"]): row for row in by_day.reverse().to_dicts()}
 
@@ -183,6 +186,11 @@ def review_queue(run: Run, *, workspace: WorkspaceLike = None) -> pl.DataFrame:
         .with_columns(**REVIEW_FILTERS)
     )
     return collect(queue, store.folder(run.run_id))
+
+
+def _is_copy(run: Run) -> bool:
+    """It only gated the answers of another run, such as a night's."""
+    return run.kind == "test" and run.parent_run_id is not None
 
 
 def _own_results(store: Store, run: Run, age: int) -> pl.LazyFrame:
