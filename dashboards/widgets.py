@@ -25,16 +25,10 @@ from evalake.reports import text as texts, wording
 Tone = Literal["note", "good", "warn", "bad"]
 
 
-def html(template: str, macro: str, *args: Any, **keywords: Any) -> str:
-    """What a macro of `templates/<template>.html` makes, with every value escaped."""
-    made: str = getattr(_templates().get_template(f"{template}.html").module, macro)(
-        *args, **keywords
-    )
-    return made
-
-
 def draw(template: str, macro: str, *args: Any, **keywords: Any) -> None:
-    st.html(f'<div class="ev">{html(template, macro, *args, **keywords)}</div>')
+    """Draw a macro of `templates/<template>.html`, with every value escaped."""
+    module = _templates().get_template(f"{template}.html").module
+    st.html(f'<div class="ev">{getattr(module, macro)(*args, **keywords)}</div>')
 
 
 def header(title: str, *facts: str | None, eyebrow: str | None = None) -> None:
@@ -48,15 +42,6 @@ def heading(title: str, hint: str | None = None) -> None:
 def text(value: object, *, muted: bool = False) -> None:
     """Text, such as an answer, exactly as it is. Other values show as JSON."""
     draw("shell", "text", value, muted)
-
-
-def pill(word: str, shown: str | None = None) -> None:
-    """A label, status, change or verdict, with its colour and sign."""
-    draw("parts", "pill", word, shown)
-
-
-def environment(name: str | None, production: bool) -> None:
-    draw("shell", "environment", name, production)
 
 
 def link(shown: str, page: str, **params: object) -> None:
@@ -90,10 +75,6 @@ def allow_production(production: bool, key: str | None = None) -> bool:
 def label(value: str) -> str:
     """One line that Streamlit's Markdown shows as typed, `:smile:` and `:red[...]` included."""
     return re.sub(r"(?<=:)(?=[^\s\u2060])", "\u2060", texts.markdown(value))
-
-
-def toast(message: str) -> None:
-    st.toast(label(message))
 
 
 def download(shown: str, file_name: str, write: Callable[[Path], object]) -> None:
