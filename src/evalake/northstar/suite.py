@@ -24,7 +24,7 @@ from evalake.parsing.settings import build
 
 Cases = Dataset | Iterable[EvalCase | dict[str, Any]]
 
-_BATCH = 64
+_BATCH = 256
 _CLASSES: dict[str, Any] = {
     cls.name: cls
     for module in (deterministic, judges)
