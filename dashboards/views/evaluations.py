@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 import streamlit as st
 
-from evalake.api import editing_files as files
+from evalake.api import editing_files as files, editing_folders
 from evalake.api.editing import Opened
 from evalake.api.history import list_runs
 from evalake.dashboards import context, links, widgets
@@ -33,7 +33,7 @@ Folders = dict[str, list[tuple[str, str]]]
 
 def page() -> None:
     workspace = context.workspace()
-    folders: Folders = {name: [] for name in files.list_folders(workspace=workspace)}
+    folders: Folders = {name: [] for name in editing_folders.list_folders(workspace=workspace)}
     for path in workspace.evaluation_files():
         shown = workspace.relative(path)
         folders.setdefault(_folder_of(shown), []).append((shown, evaluation_name(path)))
@@ -154,7 +154,7 @@ def _new() -> None:
             asked = st.form_submit_button("Create")
         if asked:
             with widgets.errors():
-                made = files.create_folder(name, workspace=context.writable_workspace())
+                made = editing_folders.create_folder(name, workspace=context.writable_workspace())
                 links.go("evaluations", folder=made)
 
 
@@ -200,10 +200,12 @@ def _folder(folder: str, folders: Folders) -> None:
             renaming = st.form_submit_button("Rename folder", disabled=locked)
             deleting = st.form_submit_button("Delete folder", disabled=locked or count > 0)
     if renaming:
-        renamed = files.rename_folder(folder, name, workspace=context.writable_workspace())
+        renamed = editing_folders.rename_folder(
+            folder, name, workspace=context.writable_workspace()
+        )
         links.go("evaluations", folder=renamed)
     if deleting:
-        files.delete_folder(folder, workspace=context.writable_workspace())
+        editing_folders.delete_folder(folder, workspace=context.writable_workspace())
         links.go("evaluations")
     return None
 

@@ -45,3 +45,16 @@ def test_a_read_only_dashboard_offers_no_change_and_shows_no_key(project, view, 
     assert [each.label for each in (*app.button, *app.text_area) if not each.disabled] == []
     assert KEY not in html(app) + str([each.value for each in (*app.text_area, *app.text_input)])
     assert list(view("setup", read_only=True).button) == []
+
+
+def test_a_python_function_can_be_tried(project, view):
+    project.write("bot.py", "def reply(message):\n    return 'Hello from the shop'\n")
+    app = view("setup")
+
+    app.button_group(key="target").set_value("python").run()
+    app.text_input(key="-function").set_value("bot.py:reply").run()
+    next(each for each in app.button if each.label == "Try it").click().run()
+
+    assert "Hello from the shop" in html(app)
+    app.button_group(key="target").set_value("model").run()
+    assert "Hello from the shop" not in html(app) and app.text_input(key="model-model").value == ""

@@ -1,7 +1,7 @@
 import pytest
 
 import evalake
-from evalake.api import editing_files as files
+from evalake.api import editing_files as files, editing_folders
 from evalake.api.editing import Edit, open_evaluation, save_edit
 from evalake.errors import InputError
 
@@ -59,7 +59,7 @@ def test_a_move_that_would_break_a_path_is_refused(project):
     with pytest.raises(InputError, match="would not work"):
         files.move_evaluation("bot", "team")
 
-    assert files.list_folders() == [""]
+    assert editing_folders.list_folders() == [""]
 
 
 def test_renaming_says_what_becomes_of_history_and_keeps_production():
@@ -90,13 +90,13 @@ def test_a_delete_can_be_undone_once(project):
 
 
 def test_folders(project):
-    files.create_folder("empty")
+    editing_folders.create_folder("empty")
     files.duplicate_evaluation("bot", "inner", folder="data")
-    assert files.list_folders() == ["", "data", "empty"]
+    assert editing_folders.list_folders() == ["", "data", "empty"]
 
-    files.rename_folder("data", "suites/all")
-    files.delete_folder("empty")
+    editing_folders.rename_folder("data", "suites/all")
+    editing_folders.delete_folder("empty")
 
     assert [open_evaluation(name).problem for name in ("bot", "inner")] == [None, None]
     with pytest.raises(InputError, match="not empty"):
-        files.delete_folder("suites/all")
+        editing_folders.delete_folder("suites/all")

@@ -1,9 +1,8 @@
-"""Evaluation files and their folders: create, rename, move, duplicate, delete and undo."""
+"""Evaluation files: create, rename, move, duplicate, delete and undo."""
 
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -22,9 +21,9 @@ from evalake.datasets.appending import locked
 from evalake.errors import InputError, NotFoundError
 from evalake.evaluations import editing_secrets
 from evalake.evaluations.editing_draft import Draft
-from evalake.evaluations.editing_paths import inside, relinked, slug
+from evalake.evaluations.editing_paths import folder_path, inside, move, relinked, slug, writing
 from evalake.evaluations.editing_text import to_yaml
-from evalake.evaluations.workspace import SKIPPED_FOLDERS, Workspace, evaluation_name
+from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.records import Baseline, new_id, now
 from evalake.storage.files import write_atomically
 from evalake.storage.writer import create_store
@@ -61,7 +60,7 @@ def create_evaluation(
     found = Workspace.find(workspace)
     with locked(found.root):
         name = _free_name(name, found)
-        path = _free_path(_folder(found, folder) / f"{slug(name)}.yaml")
+        path = _free_path(folder_path(found, folder) / f"{slug(name)}.yaml")
         document, others = {"name": name}, {}
         if "dataset" not in settings:
             dataset = _free_path(inside(found, path.parent / "datasets" / f"{path.stem}.jsonl"))
@@ -115,7 +114,7 @@ def move_evaluation(
 ) -> Placed:
     """Move its file. The files that it names stay where they are, and it keeps its history."""
     with _editing(file, version, workspace) as draft:
-        before, path = draft.path, _folder(draft.workspace, folder) / draft.path.name
+        before, path = draft.path, folder_path(draft.workspace, folder) / draft.path.name
         if path != before:
             if os.path.lexists(path):
                 raise InputError(f"{draft.workspace.relative(path)} is there already.")
@@ -139,7 +138,7 @@ def duplicate_evaluation(
             copies = (f"{old[:80]} copy" + f" {n}" * (n > 1) for n in count(1))
             name = next(each for each in copies if each.casefold() not in taken)
         name = _free_name(name, found)
-        parent = draft.path.parent if folder is None else _folder(found, folder)
+        parent = draft.path.parent if folder is None else folder_path(found, folder)
         _relocate(draft, _free_path(parent / f"{slug(name)}{draft.path.suffix}"))
         draft.change({("name",): name})
         draft.save()
@@ -165,7 +164,7 @@ def delete_evaluation(
         create_store(open_store(draft.workspace))
         note, kept = _trash(draft.workspace, deleted.undo_id)
         write_atomically(note, msgspec.json.encode(deleted))
-        _move(draft.path, kept)
+        move(draft.path, kept)
         if forget_secrets:
             editing_secrets.forget_unused(draft.text, draft.workspace)
     return deleted
@@ -180,7 +179,7 @@ def undo_delete(undo_id: str, *, workspace: WorkspaceLike = None) -> Placed:
         deleted = msgspec.json.decode(note.read_bytes(), type=Deleted)
         _free_name(deleted.name, found)
         path = _free_path(inside(found, deleted.path))
-        _move(kept, path)
+        move(kept, path)
         note.unlink()
     return _placed(Draft.read(found, path))
 
@@ -192,73 +191,12 @@ def list_deleted(*, workspace: WorkspaceLike = None) -> list[Deleted]:
     return sorted(deleted, key=lambda each: each.deleted_at, reverse=True)
 
 
-def list_folders(*, workspace: WorkspaceLike = None) -> list[str]:
-    """The folders that hold an evaluation, and the empty ones. The top is ""."""
-    found = Workspace.find(workspace)
-    folders = {found.root, *(path.parent for path in found.evaluation_files())}
-    for folder in list(folders):
-        with suppress(OSError):
-            shown = (each for each in folder.iterdir() if not each.name.startswith("."))
-            folders |= {each for each in shown if each.is_dir() and not any(each.iterdir())}
-    return sorted("" if each == found.root else found.relative(each) for each in folders)
-
-
-def create_folder(folder: str, *, workspace: WorkspaceLike = None) -> str:
-    found = Workspace.find(workspace)
-    path = _folder(found, folder)
-    with _writing(folder or "The folder"):
-        path.mkdir(parents=True)
-    return found.relative(path)
-
-
-def rename_folder(folder: str, to: str, *, workspace: WorkspaceLike = None) -> str:
-    """Rename or move it with all that it holds. Every evaluation's paths are kept valid."""
-    found = Workspace.find(workspace)
-    old, new = _folder(found, folder), _folder(found, to)
-    if not folder or folder not in list_folders(workspace=found):
-        raise NotFoundError(f'"{folder}" is not a folder of evaluations.')
-    if new.exists() or new.is_relative_to(old):
-        raise InputError(f'"{to}" is there already, or inside "{folder}".')
-
-    def moved(path: Path) -> Path:
-        return new / path.relative_to(old) if path.is_relative_to(old) else path
-
-    with locked(found.root):
-        paths = [path for path in found.evaluation_files() if not path.is_symlink()]
-        drafts = [Draft.read(found, path) for path in paths]
-        for draft in drafts:
-            before, draft.path = draft.path.parent, moved(draft.path)
-            if draft.document is not None:
-                draft.hold(relinked(draft.document, before, draft.path.parent, moved))
-        _move(old, new)
-        for draft in drafts:
-            draft.save()
-    return found.relative(new)
-
-
-def delete_folder(folder: str, *, workspace: WorkspaceLike = None) -> None:
-    """Only an empty one."""
-    found = Workspace.find(workspace)
-    if not folder or folder not in list_folders(workspace=found):
-        raise NotFoundError(f'"{folder}" is not a folder of evaluations.')
-    with _writing(folder):
-        _folder(found, folder).rmdir()
-
-
 @contextmanager
 def _editing(file: str | Path, version: str | None, workspace: WorkspaceLike) -> Iterator[Draft]:
     with locked(Workspace.find(workspace).root):
         draft = read_draft(file, workspace)
         require_version(draft, version)
         yield draft
-
-
-@contextmanager
-def _writing(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror}.") from None
 
 
 def _relocate(draft: Draft, path: Path) -> None:
@@ -268,7 +206,7 @@ def _relocate(draft: Draft, path: Path) -> None:
         worked = bool(draft.load())
     made = [each for each in (path.parent, *path.parent.parents) if not each.exists()]
     try:
-        with _writing(draft.name):
+        with writing(draft.name):
             path.parent.mkdir(parents=True, exist_ok=True)  # `..` only leads out of a real folder
         draft.hold(relinked(draft.document, draft.path.parent, path.parent, lambda same: same))
         draft.path = path
@@ -282,21 +220,8 @@ def _relocate(draft: Draft, path: Path) -> None:
 
 def _save_from(before: Path, draft: Draft) -> None:
     if draft.path != before:
-        _move(before, draft.path)
+        move(before, draft.path)
     draft.save()
-
-
-def _move(source: Path, target: Path) -> None:
-    with _writing(source.name):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(source, target)
-
-
-def _folder(workspace: Workspace, folder: str) -> Path:
-    path = inside(workspace, folder.strip())
-    if not SKIPPED_FOLDERS.isdisjoint(path.relative_to(workspace.root).parts):
-        raise InputError(f'Evaluations are not looked for in "{folder}". Choose another name.')
-    return path
 
 
 def _free_name(name: str, workspace: Workspace, but: Path | None = None) -> str:

@@ -2,13 +2,15 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from evalake.errors import InputError, KeyPath, NotFoundError, suggest
 from evalake.evaluations.editing_values import value_at, with_value
-from evalake.evaluations.workspace import Workspace, evaluation_name
+from evalake.evaluations.workspace import SKIPPED_FOLDERS, Workspace, evaluation_name
 
 GRADER_KEYS = ("graders", "evaluators", "assertions")
 
@@ -48,6 +50,27 @@ def locate(workspace: Workspace, name: str | Path) -> Path:
         listed = ", ".join(map(workspace.relative, found))
         raise InputError(f'Several evaluations are named "{name}": {listed}. Give the path.')
     return inside(workspace, found[0])
+
+
+@contextmanager
+def writing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}.") from None
+
+
+def move(source: Path, target: Path) -> None:
+    with writing(source.name):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source, target)
+
+
+def folder_path(workspace: Workspace, folder: str) -> Path:
+    path = inside(workspace, folder.strip())
+    if not SKIPPED_FOLDERS.isdisjoint(path.relative_to(workspace.root).parts):
+        raise InputError(f'Evaluations are not looked for in "{folder}". Choose another name.')
+    return path
 
 
 def slug(name: str) -> str:
