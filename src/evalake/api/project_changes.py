@@ -199,9 +199,9 @@ def _check_values(given: dict[str, Any]) -> None:
 
 def _merged_endpoint(old: Settings, given: Settings) -> Settings:
     """A new format or body replaces both of the old ones."""
-    replaced = ("format", "body", "stream") if given.keys() & {"format", "body"} else ()
+    replaced = ["format", "body", "stream"] if given.keys() & {"format", "body"} else []
     if given.get("format") == "custom":
-        replaced = ("format", "stream")
+        replaced.remove("body")
     return {key: value for key, value in old.items() if key not in replaced} | given
 
 
