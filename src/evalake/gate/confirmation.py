@@ -1,5 +1,6 @@
 """Making the fresh trials that a decision asks for."""
 
+import random
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
@@ -61,7 +62,11 @@ async def confirm(
         fresh = iter(await linked.attempt(pairs) if pairs else ())
         return [each or next(fresh) for each in known]
 
+    order = random.Random(0)
     while requests := decision.next_round():
+        # In a fixed order, a fault that comes every so many calls, as from one bad server of
+        # several, would always fall on the same side.
+        requests = order.sample(requests, len(requests))
         progress.total += len(requests)
         report()
         try:

@@ -1,0 +1,26 @@
+import typer
+
+from evalake.cli.app import SECTIONS
+from evalake.cli.main import app
+
+
+def commands(group, prefix=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, (*prefix, name))
+        else:
+            yield (*prefix, name)
+
+
+def test_the_help_lists_every_command():
+    listed = " ".join(SECTIONS.values()).split()
+
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+
+
+def test_every_command_takes_json_and_shows_a_sample(project):
+    for words in commands(typer.main.get_command(app)):
+        _, _, described = project(*words, "--help").out.partition("\n")
+
+        assert "--json" in described, words
+        assert f"evalake {words[0]}" in " ".join(described.split()), words
