@@ -39,6 +39,8 @@ if TYPE_CHECKING:
         score_trend as score_trend,
         sql as sql,
     )
+    from evalake.api.nights import accept_night as accept_night, list_nights as list_nights
+    from evalake.api.probe import try_evaluation as try_evaluation
     from evalake.api.promotions import (
         export_baseline as export_baseline,
         import_baseline as import_baseline,
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
         promote as promote,
         save_baseline as save_baseline,
     )
+    from evalake.api.prune import prune as prune
     from evalake.api.results import (
         RunResult as RunResult,
         get_result as get_result,
