@@ -1,6 +1,6 @@
 """How often diagnosis names a planted fault, what that costs, and whether its fixes hold.
 
-    uv run python -m benchmarks.diagnosis [--faults 200] [--seed 0]
+    uv run python -m benchmarks.diagnosis [--faults 200] [--seed 0] [--noise 0 0.1]
 
 Each scenario is a real change test against a scripted model on loopback. Its candidate changes the
 prompt, the model, the parameters and the tools at once, and one to three of those changes are
@@ -278,10 +278,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--noise", type=float, nargs="+", default=[0.0, 0.1])
     options = parser.parse_args()
     model = ScriptedModel()
     with model.service:
-        for noise in (0.0, 0.1):
+        for noise in options.noise:
             tally, planted = Tally(), scenarios(options.seed, 10**9)
             while tally.faults < options.faults:
                 run(model, next(planted), tally, noise, options.seed)

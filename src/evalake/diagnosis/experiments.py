@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalake.diagnosis.changes import Changes, Kind, obeys
 from evalake.diagnosis.fixes import advice, on_case, tried_on_sample, variant_fix
 from evalake.diagnosis.lab import Lab, Unscored
-from evalake.diagnosis.noise import PROOF, Noise, count
+from evalake.diagnosis.noise import Noise, count
 from evalake.diagnosis.search import (
     NO_REPEAT,
     ControlFailed,
@@ -186,7 +186,7 @@ class Experiments:
         repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
         waiting = [subject for subject in self._pending.values() if subject.case.id in tried]
         with suppress(Inconclusive, Stopped):
-            await self._measure_luck(waiting[: helped // 4], PROOF / alike)
+            await self._measure_luck(waiting[: helped // 4], self._noise.proof / alike)
         await for_each(waiting, decide, width)
 
     async def _measure_luck(self, subjects: Sequence[Subject], odds: float) -> None:
@@ -231,7 +231,7 @@ class Experiments:
             everything = kept | changes.put_back(causes[0])
             if await passes(everything, subject.fresh, NO_REPEAT, _SURE / repeats):
                 return False
-        return await passes(kept, counts, PROOF / alike, 20 * alike)
+        return await passes(kept, counts, noise.proof / alike, 20 * alike)
 
 
 def _by_chance(why: NotRepeated) -> Diagnosis:

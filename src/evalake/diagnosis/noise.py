@@ -7,9 +7,8 @@ from typing import NamedTuple
 from evalake.records.change_tests import Counts
 
 MAX_REPEATS = 24
-PROOF = 1_000.0
-"""The odds at which a fix is said to make a case pass."""
 
+_PROOF = 1_000.0
 # Cases differ, so no number of trials pins one case's rate closer than this many flips would.
 _MOST_FLIPS = 4.0
 
@@ -54,6 +53,15 @@ class Noise(NamedTuple):
             own.good if good.failed and own.good.rate > self.good.rate else self.good,
             own.bad if bad.passed and own.bad.rate > self.bad.rate else self.bad,
         )
+
+    @property
+    def proof(self) -> float:
+        """The odds at which a fix is said to make a case pass.
+
+        Once any trial has flipped, luck is known to be possible, and more is asked.
+        """
+        flipped = max(self.good.flipped, self.bad.flipped) > Flips().flipped
+        return _PROOF * (30 if flipped else 1)
 
     def odds(self, counts: Counts) -> float:
         """How much likelier these trials are from settings that pass than from broken ones."""

@@ -12,7 +12,7 @@ from itertools import accumulate
 from math import exp, log
 from typing import NamedTuple
 
-from evalake.diagnosis.noise import PROOF, Noise, count, settle
+from evalake.diagnosis.noise import Noise, count, settle
 from evalake.records.change_tests import Counts
 
 MAX_TRIALS = 150
@@ -170,7 +170,7 @@ class Search:
 
     async def _proves(self, changes: int) -> bool:
         # Having found a cause makes it likelier than not that undoing it is enough.
-        return await self._passes(changes, accept=PROOF / 2, reject=200)
+        return await self._passes(changes, accept=self._noise.proof / 2, reject=200)
 
     async def _passes(self, changes: int, accept: float, reject: float) -> bool:
         trial = partial(self._trial, changes)

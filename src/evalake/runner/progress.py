@@ -33,6 +33,8 @@ class Progress:
 
     @property
     def seconds_left(self) -> float | None:
+        if self.stage == "diagnosis":  # one search may explain every case that is left
+            return None
         return (self.total - self.done) / self.per_second if self.done > self.reused else None
 
 
