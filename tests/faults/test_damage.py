@@ -6,6 +6,8 @@ import pytest
 
 from evalake.errors import StoreError
 from evalake.storage.store import Store
+from tests.faults.shop import answer, write_shop
+from tests.support.service import Service, error_reply
 
 READERS = [
     "runs", "history shop", "baselines", "promotions", "tests", "report last", "show last",
@@ -136,15 +138,20 @@ def test_a_damaged_format_file_is_named(shop):
 
 
 @pytest.mark.parametrize("journal", ["trials", "verdicts", "calls"])
-def test_garbage_in_a_journal_loses_only_its_line(shop, shop_service, journal):
-    shop.write("cases.jsonl", [{"id": f"n{n}", "input": f"Parcel {n}?"} for n in range(4)])
-    shop_service.requests.clear()
-    stopped = shop("run", "shop", "--variant", "old", "--max-cost", 0.105, "--json").json
-    path = shop.root / ".evalake/runs" / stopped["run_id"] / f"{journal}.jsonl"
-    first, *rest = path.read_bytes().splitlines(keepends=True)
-    path.write_bytes(b"".join([b"\0\xff" + first, b'{"a":' * 100_000 + b"\n", *rest, first[:20]]))
+def test_garbage_in_a_journal_loses_only_its_line(project, journal):
+    def until_the_third_verdict(request):
+        out_of_credit = len(service.requests) == 11
+        return error_reply(429, type="insufficient_quota") if out_of_credit else answer(request)
 
-    output = shop("run", "shop", "--resume", "--json")
+    with Service(until_the_third_verdict) as service:
+        write_shop(project.root, service.url, cases=4, concurrency=1)
+        project("run", "shop", "--variant", "old")
+        [path] = project.root.glob(f".evalake/runs/*/{journal}.jsonl")
+        first, *rest = path.read_bytes().splitlines(keepends=True)
+        deep = b'{"a":' * 100_000 + b"\n"
+        path.write_bytes(b"".join([b"\0\xff" + first, deep, *rest, first[:20]]))
+
+        output = project("run", "shop", "--resume", "--json")
 
     assert (output.code, output.json["variants"][0]["passed"]) == (0, 4)
-    assert len(shop_service.requests) == 12 + {"trials": 2, "verdicts": 1, "calls": 0}[journal]
+    assert len(service.requests) == 13 + {"trials": 2, "verdicts": 1, "calls": 0}[journal]

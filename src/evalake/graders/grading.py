@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from evalake.errors import EvalakeError, InputError, SettingError, Stopped
+from evalake.errors import EvalakeError, InputError, SettingError, Stopped, StoreError
 from evalake.graders.base import Grader, Services
 from evalake.graders.rules import Rule, Setting
 from evalake.graders.tool_kinds import ToolKind
@@ -128,7 +128,7 @@ class Grading:
         async def one(bound: Bound) -> Grade:
             try:
                 grade = await bound.grader.grade_later(case, transcript, services)
-            except Stopped:
+            except (Stopped, StoreError):  # a full disk says nothing about the answer
                 raise
             except Exception as error:
                 grade = crashed(error)
