@@ -9,6 +9,7 @@ from msgspec import Struct
 from evalake.errors import CallError
 from evalake.parsing.secrets import redact_error
 from evalake.records import Message
+from evalake.records.transcripts import MAX_COUNT
 
 T = TypeVar("T")
 
@@ -24,6 +25,12 @@ class Usage(Struct, gc=False):
     cache_write_tokens: int = 0
     cost_usd: float | None = None
     """The service's own figure, when it gives one."""
+
+    def __post_init__(self) -> None:
+        # The answer was paid for, and stands without a count that cannot be true.
+        for count in (self.input_tokens, self.output_tokens):
+            if count and not 0 < count <= MAX_COUNT:
+                self.input_tokens = self.output_tokens = None
 
 
 class Answer(Struct):

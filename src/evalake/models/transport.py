@@ -3,7 +3,8 @@
 import re
 import ssl
 import sys
-from collections.abc import AsyncIterable, Mapping
+import zlib
+from collections.abc import Mapping
 from functools import cached_property
 from time import perf_counter
 from typing import Any
@@ -24,6 +25,7 @@ from httpx_aiohttp.transport import AiohttpTransport  # noqa: E402
 
 MAX_REPLY_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 3
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _DEFAULT_HEADERS = {"content-type": "application/json", "user-agent": "evalake"}
 _EXTENSIONS = {"timeout": {"connect": 10.0}}
 # Idle connections are closed before the five seconds after which many servers close them.
@@ -154,21 +156,40 @@ def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
 async def _read(response: httpx.Response, address: Address) -> bytes:
     assert isinstance(response.stream, httpx.AsyncByteStream)
     stream = response.stream
-    chunks: AsyncIterable[bytes] = stream
-    # Looking a header up by name would first decode them all.
-    if b"content-encoding" in [name.lower() for name, _ in response.headers.raw]:
-        chunks = response.aiter_bytes()
     parts, size = [], 0
     try:
-        async for chunk in chunks:
+        async for chunk in stream:
             parts.append(chunk)
             size += len(chunk)
-            if size > MAX_REPLY_BYTES:
-                limit = f"{MAX_REPLY_BYTES / 2**20:g} MiB"
-                raise Failure("rejected", f"the reply from {address.label} is over {limit}")
+            _require_small(size, address)
     finally:
         await stream.aclose()
-    return b"".join(parts)
+    content = b"".join(parts)
+    # Looking a header up by name would first decode them all.
+    if b"content-encoding" in [name.lower() for name, _ in response.headers.raw]:
+        for encoding in response.headers.get_list("content-encoding", split_commas=True)[::-1]:
+            content = _unpacked(content, encoding.lower(), address)
+    return content
+
+
+def _unpacked(content: bytes, encoding: str, address: Address) -> bytes:
+    """httpx would unpack without a bound, and a few kilobytes can unpack to gigabytes."""
+    if encoding in ("br", "zstd"):
+        message = f"{address.label} packed its reply with {encoding}. Only gzip can be read."
+        raise Failure("rejected", message)
+    if encoding in ("gzip", "deflate"):
+        try:
+            content = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(content, MAX_REPLY_BYTES + 1)
+        except zlib.error as error:
+            raise httpx.DecodingError(str(error)) from None
+        _require_small(len(content), address)
+    return content
+
+
+def _require_small(size: int, address: Address) -> None:
+    if size > MAX_REPLY_BYTES:
+        limit = f"{MAX_REPLY_BYTES / 2**20:g} MiB"
+        raise Failure("rejected", f"the reply from {address.label} is over {limit}")
 
 
 def _broken(address: Address, error: Exception) -> Failure:

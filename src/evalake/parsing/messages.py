@@ -17,6 +17,7 @@ from evalake.parsing.tool_calls import (
     read_tool_calls,
 )
 from evalake.records import Case, Context, Message, ToolCall, Transcript
+from evalake.records.transcripts import Count
 
 __all__ = [
     "case_transcript",
@@ -34,8 +35,8 @@ _Amount = Annotated[float, msgspec.Meta(ge=0)] | None
 class _Metrics(msgspec.Struct):
     latency_ms: _Amount = None
     cost_usd: _Amount = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
 
 
 def read_messages(raw: Any) -> list[Message]:

@@ -8,6 +8,7 @@ import msgspec
 from evalake.errors import InputError
 from evalake.parsing.templates import as_text
 from evalake.records import ToolCall
+from evalake.records.transcripts import Count
 
 UNKNOWN_TOOL = "unknown_tool"
 # Keys that hold the call itself: OpenAI chat, its older form, Gemini and Bedrock.
@@ -17,7 +18,7 @@ _NAME = ("name", "tool", "tool_name", "toolName", "function", "function_name")
 _ARGUMENTS = ("arguments", "input", "args", "parameters", "params", "kwargs", "tool_input")
 _ID = ("call_id", "id", "tool_call_id", "toolCallId", "toolUseId")
 _RESULT = ("result", "output", "response")
-_DETAILS = {"duration_ms": float, "attempt": int, "agent": str, "parent": str}
+_DETAILS = {"duration_ms": float, "attempt": Count, "agent": str, "parent": str}
 _OUTCOME = frozenset((*_RESULT, "error", "is_error", *_DETAILS))
 # What a provider lists beside its calls.
 _NOT_CALLS = ("text", "output_text", "message", "reasoning", "thinking", "redacted_thinking")

@@ -1,12 +1,16 @@
 """What every target gives and every grader reads."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 CallRole = Literal["target", "judge", "customer", "embedding", "diagnosis", "suggestion"]
 _Number = TypeVar("_Number", int, float)
+
+# Of tokens or attempts, so that sums of them fit a 64-bit column.
+MAX_COUNT = 2**31 - 1
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 
 class ToolCall(Struct, omit_defaults=True):

@@ -13,9 +13,9 @@ from evalake.parsing.messages import read_tool_calls
 from evalake.parsing.tool_calls import decode_json, first
 from evalake.recorder import MAX_TOOL_CALLS
 from evalake.records import Call, Context, Message, ToolCall, Turn
+from evalake.records.transcripts import Count
 from evalake.targets.conversation import Conversation
 
-Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 

@@ -8,7 +8,8 @@ from evalake.parsing.messages import read_contexts, read_messages, text_of
 from evalake.parsing.tool_calls import excerpt
 from evalake.recorder import MAX_TURN_MESSAGES, MAX_TURN_TEXT, MAX_TURNS
 from evalake.records import Message, Turn
-from evalake.targets.answers import Amount, Answer, Count, checked, read_usage
+from evalake.records.transcripts import Count
+from evalake.targets.answers import Amount, Answer, checked, read_usage
 
 BLOCK = "ninjaeval"
 
