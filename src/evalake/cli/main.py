@@ -39,9 +39,17 @@ def _options(
     pass
 
 
+def _require_text(args: Sequence[str]) -> None:
+    # Python hands over bytes that are no text as lone surrogates, which nothing can store.
+    for arg in args:
+        if arg.encode(errors="ignore").decode() != arg:
+            raise InputError(f"The argument {arg!a} is not UTF-8 text.")
+
+
 def invoke(args: Sequence[str]) -> int:
     """Run a command in this process, and return its exit code."""
     try:
+        _require_text(args)
         app(list(args), prog_name="evalake")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 0

@@ -79,6 +79,14 @@ def _all_rows(
 
 
 def locate(name: str, base_dir: Path) -> Source:
+    try:
+        return _locate(name, base_dir)
+    except (OSError, RuntimeError) as error:  # the second is for ~ with an unknown user
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise InputError(f"Cannot read {redact(name)[:200]}: {cause}.") from None
+
+
+def _locate(name: str, base_dir: Path) -> Source:
     path = base_dir / Path(name).expanduser()
     if not path.exists() and "\\" in name:  # written on Windows
         path = base_dir / name.replace("\\", "/")

@@ -196,5 +196,5 @@ def _limits(spec: EvaluationSpec) -> Limits:
 def _checked_pattern(pattern: str | None) -> str | None:
     try:
         return pattern and re.compile(pattern).pattern
-    except re.error as error:
+    except (re.error, RecursionError, OverflowError) as error:
         raise SettingError(f"not a regular expression: {error}", ("tool_error_pattern",)) from None

@@ -118,5 +118,5 @@ def is_evaluation(path: Path) -> bool:
             {fold(key) for key in load_yaml(text, path.name)} if _JSON_KEY.search(text) else set()
         )
     except InputError:
-        return False
+        return path.suffix.lower() != ".json"  # so that its mistake is shown
     return bool(keys & {"dataset", "evaluators", "assertions"}) and not keys & {"runid", "testid"}

@@ -40,7 +40,10 @@ def run_checks(
     case = Case(id="", fields={"checks": _listed(checks)})
     transcript = redact(Transcript(output=reply, tool_calls=calls))
     grading = Grading([], base_dir=Path(), tool_kinds=tool_kinds)
-    grading.check([case])
+    try:
+        grading.check([case])
+    except UnicodeEncodeError:
+        raise InputError("a check holds half of a character (a lone surrogate)") from None
     grades = _wait(grading, case, transcript) if grading.waits else grading.grade(case, transcript)
     return [
         CheckResult(label=g.grader, passed=g.status == "passed", detail=g.reason, status=g.status)

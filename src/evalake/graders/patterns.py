@@ -8,10 +8,12 @@ if TYPE_CHECKING:
     import regex
 
 REGEX_TIMEOUT_S = 1.0
+MAX_UNROLLED = 100_000
 
 _FLAG_NAMES = {"ignorecase": "i", "multiline": "m", "dotall": "s"}
 # JavaScript's other flags do not change whether a pattern matches.
 _IDLE_FLAGS = "dguv"
+_TOKEN = re.compile(r"\\.|\[\^?]?(?:\\.|[^\\\]])*+]?|\{(\d{1,20})(?:,\d*)?}|.", re.DOTALL)
 _DOTTED_PATH = re.compile(r"\$\.[^\W\d][\w-]*(?:\.[\w-]+|\[\d+])*")
 
 
@@ -28,11 +30,29 @@ def compile_regex(pattern: str, flags: tuple[str, ...] = ()) -> "regex.Pattern[s
         )
     if not pattern:
         raise ValueError("the pattern is empty, so it would match anything")
+    if _unrolled(pattern) > MAX_UNROLLED:
+        raise ValueError(
+            f"the pattern is over {MAX_UNROLLED:,} characters long once its repeats are written out"
+        )
     chosen = sum(regex.RegexFlag[letter.upper()] for letter in letters & set("ims"))
     try:
         return regex.compile(rf"\A(?:{pattern})" if "y" in letters else pattern, chosen)
     except (regex.error, RecursionError, OverflowError) as error:
         raise ValueError(f'"{pattern}" is not a valid regular expression: {error}') from None
+
+
+def _unrolled(pattern: str) -> int:
+    """The library writes out `x{n}` when it compiles, at some 400 bytes a copy."""
+    groups, last = [0], 0
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "(":
+            groups.append(0)
+        elif token[1]:
+            groups[-1] += last * max(int(token[1]) - 1, 0)
+        else:
+            last = groups.pop() if token[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+    return sum(groups)
 
 
 def search(pattern: "regex.Pattern[str]", text: str) -> "regex.Match[str] | None":

@@ -1,5 +1,6 @@
 """YAML as people mean it: `007`, `no`, `1:30` and dates stay text."""
 
+import json
 import math
 import re
 from typing import Any, Self
@@ -11,6 +12,7 @@ from evalake.errors import InputError, KeyPath
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 
+_ESCAPE = re.compile(r"\\(?:(ud[89ab]..\\ud[c-f]..)|.)", re.IGNORECASE)
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|",
@@ -75,6 +77,7 @@ _Loader.add_constructor(_TAG + "float", _float)
 
 def load_yaml(text: str, name: str) -> Any:
     """Parse one document. Pass the result through `plain` or `settings.build` before use."""
+    text = _with_pairs_joined(text)
     try:
         _refuse_bombs(text)
         return yaml.load(text, _Loader)
@@ -97,7 +100,7 @@ def load_yaml(text: str, name: str) -> Any:
 
 def line_of(text: str, at: KeyPath) -> int:
     """The line of the value that `at` leads to, or of the nearest one above it that exists."""
-    node = yaml.compose(text, _Loader)
+    node = yaml.compose(_with_pairs_joined(text), _Loader)
     line = 0
     for key in at:
         if isinstance(node, yaml.MappingNode):
@@ -114,6 +117,21 @@ def line_of(text: str, at: KeyPath) -> int:
 def fold(name: str) -> str:
     """A key or column name without its spelling: `idField`, `id_field` and ` ID Field` agree."""
     return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _with_pairs_joined(text: str) -> str:
+    """JSON escapes an emoji as two halves, which is the one thing in JSON that libyaml refuses."""
+
+    def joined(escape: re.Match[str]) -> str:
+        return "\\U{:08x}".format(ord(json.loads(f'"{escape[0]}"'))) if escape[1] else escape[0]
+
+    if not text.lstrip().startswith(("{", "[")) or "\\ud" not in text.lower():
+        return text
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    return _ESCAPE.sub(joined, text)
 
 
 def _refuse_bombs(text: str) -> None:
