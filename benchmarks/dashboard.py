@@ -1,6 +1,6 @@
 """Time a filter, a sort and a cell click in Chromium: 5,000 x 10 in a year of runs, and 50 x 10.
 
-    uv run python benchmarks/dashboard.py [--runs 365] [--repeats 9] [--keep DIR]
+    uv run python -m benchmarks.dashboard [--runs 365] [--repeats 9] [--keep DIR]
 
 Both dashboards are open at once and take turns, so that a busy machine slows them alike.
 """
@@ -18,10 +18,10 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from harness import EVALAKE, report
-from history import generate_history
 from playwright.sync_api import Page, sync_playwright
 
+from benchmarks.harness import EVALAKE, report
+from benchmarks.history import generate_history
 from evalake.api.insights import finished_runs
 
 # From the click until the frame in which the new view is on screen.

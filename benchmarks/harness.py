@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 EVALAKE = [sys.executable, "-m", "evalake"]
+FIGURES = ("Figure", "Measured", "Detail")
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,24 @@ class Timing:
 @dataclass(frozen=True)
 class Mock:
     url: str
+    certificate: Path | None = None
 
     def stats(self) -> dict[str, int]:
-        with urllib.request.urlopen(f"{self.url}/stats") as reply:
+        context = self.certificate and ssl.create_default_context(cafile=self.certificate)
+        with urllib.request.urlopen(f"{self.url}/stats", context=context) as reply:
             return json.load(reply)
 
 
 @contextmanager
-def mock_service(*options: str) -> Iterator[Mock]:
+def mock_service(*options: str, certificate: Path | None = None) -> Iterator[Mock]:
+    """`certificate` is a file that holds its key too."""
     command = [sys.executable, str(HERE / "mock_service.py"), "--port", "0", *options]
+    if certificate:
+        command += ["--tls-cert", str(certificate)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
-            yield Mock(process.stdout.readline().split()[-1])
+            yield Mock(process.stdout.readline().split()[-1], certificate)
         finally:
             process.terminate()
 
@@ -78,7 +85,8 @@ def timed(command: Sequence[object], folder: Path, env: dict[str, str] | None = 
         process = subprocess.Popen(
             list(map(str, command)),
             cwd=folder,
-            env=os.environ | (env or {}),
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (env or {}),
+            stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
         )
@@ -92,5 +100,21 @@ def timed(command: Sequence[object], folder: Path, env: dict[str, str] | None = 
     )
 
 
+def table(*headers: str) -> None:
+    """Start a Markdown table."""
+    print()
+    row(*headers)
+    row(*["---"] * len(headers))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
 def report(figure: str, measured: str, detail: str = "") -> None:
-    print(f"{figure:<46}{measured:<18}{detail}", flush=True)
+    """A row of the table `FIGURES`."""
+    row(figure, measured, detail)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 0.995 else f"{seconds:.{1 + (seconds < 10)}f} s"

@@ -1,6 +1,6 @@
 """One 100-row matrix page through Python, HTTP and MCP, timed in turn in one run.
 
-python benchmarks/interfaces.py [--cases 5000] [--variants 10]
+python -m benchmarks.interfaces [--cases 5000] [--variants 10]
 """
 
 import argparse
@@ -9,30 +9,55 @@ import json
 import re
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx
-from harness import EVALAKE, mock_service, report, timed, write_workload
 from mcp import Client, StdioServerParameters
 
 import evalake
+from benchmarks.harness import EVALAKE, report
+from benchmarks.history import generate_history
 from evalake.server.keys import Keys
 
 ROWS = 100
 WARM_UPS = 3
 
 
+def mcp_client(folder: Path) -> Client:
+    return Client(
+        StdioServerParameters(command=EVALAKE[0], args=[*EVALAKE[1:], "mcp", str(folder)])
+    )
+
+
+@contextmanager
+def http_client(folder: Path) -> Iterator[httpx.Client]:
+    """Of an `evalake serve` that runs for as long as the block."""
+    _, key = Keys(evalake.Workspace(folder)).create("benchmark", "owner")
+    command = [*EVALAKE, "serve", str(folder), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            headers = {"Authorization": f"Bearer {key}"}
+            with httpx.Client(
+                base_url=f"{url}/api/v1/eng", headers=headers, timeout=600, trust_env=False
+            ) as http:
+                yield http
+        finally:
+            server.terminate()
+
+
 async def measure(folder: Path, http: httpx.Client, repeats: int, **view: str) -> None:
-    server = StdioServerParameters(command=EVALAKE[0], args=[*EVALAKE[1:], "mcp", str(folder)])
-    async with Client(server) as agent:
+    async with mcp_client(folder) as agent:
 
         async def through_python() -> dict:
             return evalake.matrix("last", limit=ROWS, workspace=folder, **view).to_json()
 
         async def through_http() -> dict:
-            return http.get("/api/v1/eng/matrix", params={"limit": ROWS, **view}).json()
+            return http.get("/matrix", params={"limit": ROWS, **view}).json()
 
         async def through_mcp() -> dict:
             reply = await agent.call_tool("eval_matrix", {"limit": ROWS, **view})
@@ -63,22 +88,10 @@ def main() -> None:
     options = parser.parse_args()
     with TemporaryDirectory() as temporary:
         folder = Path(temporary).resolve()
-        with mock_service() as mock:
-            write_workload(folder, mock.url, options.cases, options.variants)
-            timed([*EVALAKE, "run", "job.yaml", "--concurrency", 64], folder)
-        _, key = Keys(evalake.Workspace(folder)).create("benchmark", "read-only")
-        command = [*EVALAKE, "serve", str(folder), "--port", "0"]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
-                headers = {"Authorization": f"Bearer {key}"}
-                with httpx.Client(
-                    base_url=url, headers=headers, timeout=60, trust_env=False
-                ) as http:
-                    for view in ({}, {"baseline": "last:m0", "sort": "delta"}):
-                        asyncio.run(measure(folder, http, options.repeats, **view))
-            finally:
-                server.terminate()
+        generate_history(folder, 1, cases=options.cases, variants=options.variants)
+        with http_client(folder) as http:
+            for view in ({}, {"baseline": "last:m0", "sort": "delta"}):
+                asyncio.run(measure(folder, http, options.repeats, **view))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ It listens on 127.0.0.1 and prints its URL.
 
     POST .../chat/completions   OpenAI's format
     POST .../messages           Anthropic's format
+    POST ...:generateContent    Gemini's format
+    POST .../converse           Bedrock's format
     POST anything else          the default endpoint format
     GET  /stats                 counts; `repeated` is how many billed requests were seen before
     POST /reset                 zero them
@@ -44,6 +46,8 @@ def error(status: int, kind: str, headers: bytes = b"") -> bytes:
 
 
 def question_of(request: dict[str, Any]) -> str:
+    if "contents" in request:
+        return request["contents"][-1]["parts"][0]["text"]
     content = request["messages"][-1]["content"] if "messages" in request else request["message"]
     return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
 
@@ -95,6 +99,26 @@ def shaped(path: bytes, model: Any, text: str, input_tokens: int) -> dict[str, A
             "content": [{"type": "text", "text": text}],
             "stop_reason": "end_turn",
             "usage": {"input_tokens": input_tokens, "output_tokens": output_tokens},
+        }
+    if path.endswith(b":generateContent"):
+        content = {"role": "model", "parts": [{"text": text}]}
+        return {
+            "candidates": [{"content": content, "finishReason": "STOP"}],
+            "usageMetadata": {
+                "promptTokenCount": input_tokens,
+                "candidatesTokenCount": output_tokens,
+                "totalTokenCount": input_tokens + output_tokens,
+            },
+        }
+    if path.endswith(b"/converse"):
+        return {
+            "output": {"message": {"role": "assistant", "content": [{"text": text}]}},
+            "stopReason": "end_turn",
+            "usage": {
+                "inputTokens": input_tokens,
+                "outputTokens": output_tokens,
+                "totalTokens": input_tokens + output_tokens,
+            },
         }
     return {"reply": text, "tool_calls": []}
 

@@ -1,6 +1,6 @@
 """Load and grade 50,000 transcripts with EvalSuite, against `json.loads` of the same lines.
 
-    python benchmarks/suite.py [--cases N] [--repeat FILE.jsonl]
+    python -m benchmarks.suite [--cases N] [--repeat FILE.jsonl]
 
 The goal is at most 5 times `json.loads`, in under 490 MiB. `--repeat` uses the cases of a file
 again and again instead of generated ones. Times are CPU seconds, the best of three.
@@ -16,6 +16,7 @@ import time
 from itertools import count, cycle, islice
 from pathlib import Path
 
+from benchmarks.harness import report
 from evalake.northstar import Dataset, EvalSuite
 
 MAX_RATIO, MAX_MIB = 5, 490
@@ -100,11 +101,10 @@ def main():
     parse_s, grade_s = map(min, zip(*rounds, strict=True))
     unit = 1 if sys.platform == "darwin" else 1024
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
-    print(f"{options.cases:,} transcripts, {size_mb:.0f} MB")
-    print(f"json.loads  {parse_s:.2f} s")
-    print(f"EvalSuite   {grade_s:.2f} s")
-    print(f"ratio       {grade_s / parse_s:.1f} (goal: at most {MAX_RATIO})")
-    print(f"memory      {peak_mib:.0f} MiB (goal: under {MAX_MIB})")
+    figure = f"Load and grade {options.cases:,} transcripts, {size_mb:.0f} MB"
+    detail = f"{grade_s:.2f} s against {parse_s:.2f} s; the goal is at most {MAX_RATIO} times"
+    report(figure, f"{grade_s / parse_s:.1f} times json.loads", detail)
+    report("Peak memory", f"{peak_mib:.0f} MiB", f"the goal is under {MAX_MIB}")
     return int(grade_s / parse_s > MAX_RATIO or peak_mib >= MAX_MIB)
 
 

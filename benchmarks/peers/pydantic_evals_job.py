@@ -2,13 +2,18 @@
 
 python pydantic_evals_job.py run CONCURRENCY MODEL...    (cases.jsonl is in the current folder)
 python pydantic_evals_job.py regrade CONCURRENCY MODEL...
+
+In place of `run`: `judge` adds a judge, `anthropic` uses that SDK, `endpoint` holds conversations.
 """
 
 import asyncio
 import json
+import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic_evals import Case, Dataset
@@ -30,26 +35,79 @@ class ThreeChecks(Evaluator):
         }
 
 
-async def evaluate(cases, task, reference: str, concurrency: int, saved: Path) -> int:
-    dataset = Dataset(name="job", cases=cases, evaluators=[ThreeChecks(reference)])
+@dataclass
+class Judge(Evaluator):
+    """One bare call, which is quicker than its own LLMJudge."""
+
+    ask: Callable
+
+    async def evaluate(self, ctx: EvaluatorContext) -> bool:
+        question = f"Is this polite? {ctx.inputs} {ctx.output}"
+        verdict = await self.ask(question, response_format={"type": "json_object"})
+        return json.loads(verdict)["score"] >= 0.7
+
+
+async def evaluate(cases, task, graders: list[Evaluator], concurrency: int, saved: Path) -> int:
+    dataset = Dataset(name="job", cases=cases, evaluators=graders)
     report = await dataset.evaluate(task, max_concurrency=concurrency, progress=False)
     saved.write_bytes(EvaluationReportAdapter.dump_json(report))
     return sum(all(check.value for check in case.assertions.values()) for case in report.cases)
 
 
-async def run(concurrency: int, model: str) -> int:
+def read_rows() -> list[dict]:
+    return [json.loads(line) for line in Path("cases.jsonl").read_text().splitlines()]
+
+
+async def answer_all(task, concurrency: int, model: str, *more: Evaluator) -> int:
+    rows = read_rows()
+    cases = [Case(name=r["id"], inputs=r["question"], expected_output=r["expected"]) for r in rows]
+    graders = [ThreeChecks(r"Ref \d{6}"), *more]
+    return await evaluate(cases, task, graders, concurrency, Path(f"{model}.report"))
+
+
+async def run(concurrency: int, model: str, judged: bool = False) -> int:
     import openai
 
-    rows = [json.loads(line) for line in Path("cases.jsonl").read_text().splitlines()]
-    cases = [Case(name=r["id"], inputs=r["question"], expected_output=r["expected"]) for r in rows]
     async with openai.AsyncOpenAI(http_client=openai.DefaultAioHttpClient()) as client:
+
+        async def task(question: str, **params) -> str:
+            messages = [{"role": "user", "content": question}]
+            reply = await client.chat.completions.create(model=model, messages=messages, **params)
+            return reply.choices[0].message.content
+
+        return await answer_all(task, concurrency, model, *[Judge(task)] * judged)
+
+
+async def run_anthropic(concurrency: int, model: str) -> int:
+    import anthropic
+
+    async with anthropic.AsyncAnthropic(http_client=anthropic.DefaultAioHttpClient()) as client:
 
         async def task(question: str) -> str:
             messages = [{"role": "user", "content": question}]
-            completion = await client.chat.completions.create(model=model, messages=messages)
-            return completion.choices[0].message.content
+            reply = await client.messages.create(model=model, messages=messages, max_tokens=1024)
+            return reply.content[0].text
 
-        return await evaluate(cases, task, r"Ref \d{6}", concurrency, Path(f"{model}.report"))
+        return await answer_all(task, concurrency, model)
+
+
+async def run_endpoint(concurrency: int, model: str) -> int:
+    import aiohttp
+
+    url = f"{os.environ['MOCK_URL']}/{model}"
+    follow_ups = {row["question"]: row["follow_ups"] for row in read_rows()}
+    async with aiohttp.ClientSession() as client:
+
+        async def task(question: str) -> str:
+            history = []
+            for message in (question, *follow_ups[question]):
+                async with client.post(url, json={"message": message, "history": history}) as sent:
+                    reply = (await sent.json())["reply"]
+                history.append({"role": "user", "content": message})
+                history.append({"role": "assistant", "content": reply})
+            return reply
+
+        return await answer_all(task, concurrency, model)
 
 
 async def regrade(concurrency: int, model: str) -> int:
@@ -60,11 +118,18 @@ async def regrade(concurrency: int, model: str) -> int:
     async def task(question: str) -> str:
         return answers[question]
 
-    return await evaluate(cases, task, r"Ref [0-4]\d{5}", concurrency, Path(f"{model}.regraded"))
+    graders = [ThreeChecks(r"Ref [0-4]\d{5}")]
+    return await evaluate(cases, task, graders, concurrency, Path(f"{model}.regraded"))
 
 
 async def main(action: str, concurrency: str, *models: str) -> None:
-    job = {"run": run, "regrade": regrade}[action]
+    job = {
+        "run": run,
+        "regrade": regrade,
+        "judge": partial(run, judged=True),
+        "anthropic": run_anthropic,
+        "endpoint": run_endpoint,
+    }[action]
     print(sum([await job(int(concurrency), model) for model in models]))
 
 
