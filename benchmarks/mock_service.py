@@ -8,6 +8,7 @@ It listens on 127.0.0.1 and prints its URL.
     POST .../messages           Anthropic's format
     POST ...:generateContent    Gemini's format
     POST .../converse           Bedrock's format
+    POST .../api/chat           Ollama's format
     POST anything else          the default endpoint format
     GET  /stats                 counts; `repeated` is how many billed requests were seen before
     POST /reset                 zero them
@@ -120,6 +121,9 @@ def shaped(path: bytes, model: Any, text: str, input_tokens: int) -> dict[str, A
                 "totalTokens": input_tokens + output_tokens,
             },
         }
+    if path.endswith(b"/api/chat"):
+        message = {"role": "assistant", "content": text}
+        return {"message": message, "prompt_eval_count": input_tokens, "eval_count": output_tokens}
     return {"reply": text, "tool_calls": []}
 
 

@@ -44,13 +44,13 @@ GEMINI_REPLY = {
 def test_a_provider_with_its_own_format_is_called_without_its_default_key(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "default-gemini-key")
     with Service(in_turn(GEMINI_REPLY)) as service:
-        completion = complete(model_at(service, "gemini/gemini-2.5-pro"))
+        completion = complete(model_at(service, "gemini/gemma-3-27b-it"))
 
     (request,) = service.requests
     assert "default-gemini-key" not in f"{request.path} {request.headers}"
     assert completion.message.content == "Hi"
     assert [(c.name, c.arguments) for c in completion.message.tool_calls] == [("track", {"id": 7})]
-    assert completion.call.cost_usd == pytest.approx(0.00225)
+    assert completion.call.input_tokens == 1000
 
 
 @pytest.mark.parametrize("name", ["hosted_vllm/local", "azure/local", "deepinfra/local"])
@@ -78,7 +78,8 @@ def test_errors_follow_our_retry_rules_and_not_litellms(name, capsys):
 
 def test_a_default_that_litellm_itself_refuses_is_dropped():
     with Service(in_turn(openai_reply("Hi"))) as service:
-        complete(model_at(service, "azure/o3-mini"), role="judge", defaults={"temperature": 0})
+        model = model_at(service, "azure/o3-mini", params={"user": "through LiteLLM"})
+        complete(model, role="judge", defaults={"temperature": 0})
 
     assert "temperature" not in service.requests[0].json
 

@@ -13,7 +13,7 @@ from evalake.records import Message, ToolCall
 CHAT_PATH = "/v1/messages"
 DEFAULT_MAX_TOKENS = 8192  # the format requires a value
 
-_FINISH_REASONS = {
+FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "max_tokens": "length",
@@ -108,7 +108,7 @@ def read_reply(body: bytes) -> Answer:
     return Answer(
         Message("assistant", "".join(texts), calls),
         Usage(total, counts.output_tokens, read, written),
-        _FINISH_REASONS.get(reply.stop_reason or "", reply.stop_reason),
+        FINISH_REASONS.get(reply.stop_reason or "", reply.stop_reason),
         reply.model,
         thoughts,
     )

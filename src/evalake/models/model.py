@@ -10,8 +10,8 @@ from evalake.errors import CallError, SettingError, Stopped
 from evalake.models.failures import Failure
 from evalake.models.openai import read_embeddings
 from evalake.models.params import read_params, refused_defaults, usable_defaults, write_tools
-from evalake.models.prices import Tiers, cost_of, table_entry, tiers_of
-from evalake.models.providers import DIRECT, family_of, read_access, split_name
+from evalake.models.prices import Tiers, cost_of, tiers_of
+from evalake.models.providers import Access, family_of, read_access, split_name
 from evalake.models.replies import Answer, Usage
 from evalake.models.spec import ModelSpec, Price
 from evalake.parsing.secrets import expand_setting
@@ -19,6 +19,7 @@ from evalake.records import Call, CallRole, Message
 
 if TYPE_CHECKING:
     from evalake.models.budget import Hold
+    from evalake.models.direct import DirectClient
     from evalake.models.session import Session
 
 _CHARACTERS_PER_TOKEN = 4
@@ -78,9 +79,11 @@ class Model:
         """Whether one of our `defaults` has had to be dropped."""
         return default in self._refused
 
-    def check(self) -> None:
+    def check(self, response_format: dict[str, Any] | None = None) -> None:
         """Raise SettingError if no call could work, as when the key is missing."""
-        _ = self._client
+        self._client(
+            self._params | ({"response_format": response_format} if response_format else {})
+        )
 
     def check_priced(self) -> None:
         """Raise SettingError if a limit on cost could not be kept."""
@@ -117,7 +120,7 @@ class Model:
             if defaults:
                 answer, latency_ms = await self._negotiate(session, messages, params, defaults)
             else:
-                answer, latency_ms = await self._client.complete(
+                answer, latency_ms = await self._client(params).complete(
                     session, messages, params, self._reasoning
                 )
             said = answer.message
@@ -139,7 +142,9 @@ class Model:
         size = sum(map(len, texts))
         hold = None if session.limits.max_cost is None else await self._reserve(session, size)
         try:
-            body, latency_ms = await self._client.embed(session, texts, self._params)
+            direct = self._direct
+            client = direct if direct and direct.route.embeddings_url else self._litellm
+            body, latency_ms = await client.embed(session, texts, self._params)
             vectors, usage = read_embeddings(body)
             call = self._call("embedding", usage, latency_ms)
             self._charge(session, hold, call, size, 0)
@@ -161,8 +166,9 @@ class Model:
         while True:
             wished = usable_defaults(defaults, params, self._refused | dropped)
             try:
-                answered = await self._client.complete(
-                    session, messages, wished | params, self._reasoning
+                sent = wished | params
+                answered = await self._client(sent).complete(
+                    session, messages, sent, self._reasoning
                 )
             except Failure as failure:
                 if not (refused := refused_defaults(failure, wished)):
@@ -200,18 +206,27 @@ class Model:
             return ((0, self.spec.price),)
         return tiers_of(self.name, str(self._params.get("service_tier", "")))
 
-    @cached_property
-    def _client(self) -> Client:
-        access = read_access(self.spec, self.provider, self._variables)
-        # Some of OpenAI's models have no chat completions; LiteLLM bridges to the Responses API.
-        bridged = not access.base_url and table_entry(self.name).get("mode") == "responses"
-        if self.provider in DIRECT and not bridged:
-            from evalake.models.direct import DirectClient
+    def _client(self, params: Mapping[str, Any]) -> Client:
+        direct = self._direct
+        return direct if direct and direct.route.sends(params) else self._litellm
 
-            return DirectClient(self.provider, self._bare_name, access)
+    @cached_property
+    def _access(self) -> Access:
+        return read_access(self.spec, self.provider, self._variables)
+
+    @cached_property
+    def _direct(self) -> "DirectClient | None":
+        from evalake.models.direct import DirectClient
+        from evalake.models.routes import route_of
+
+        route = route_of(self.provider, self._bare_name, self._access)
+        return DirectClient(self._bare_name, route, self._access) if route else None
+
+    @cached_property
+    def _litellm(self) -> Client:
         from evalake.models.litellm import LiteLLMClient
 
-        return LiteLLMClient(self.provider, self._bare_name, access)
+        return LiteLLMClient(self.provider, self._bare_name, self._access)
 
 
 def _tokens(characters: int) -> int:

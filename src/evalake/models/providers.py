@@ -24,7 +24,7 @@ class Provider(NamedTuple):
     key_variables: tuple[str, ...]
 
 
-# Called directly, which takes far less CPU than LiteLLM. All but Anthropic use OpenAI's format.
+# Always called directly, and with any parameter. All but Anthropic use OpenAI's format.
 DIRECT = {
     "openai": Provider("https://api.openai.com/v1", ("OPENAI_API_KEY",)),
     "anthropic": Provider("https://api.anthropic.com", ("ANTHROPIC_API_KEY",)),

@@ -58,7 +58,7 @@ class ModelVariant(LiveVariant):
         model = self.model
         if calls:
             self._check_credentials()
-            model.check()
+            model.check(self.spec.response_format)
             credentials.sent(self.settings, self.context.variables)  # so that they are masked
 
     def _estimate_replies(self, case: Case, script: Script) -> Estimate:
