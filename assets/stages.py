@@ -220,7 +220,7 @@ class Stages:
                 with writing_run(self.store, run) as writer:
                     await work(writer, session)
 
-        run_sync(in_session())
+        run_sync(in_session(), quick=self._unchecked.wants_quick_loop)
         return _unless_stopped(run)
 
 

@@ -1,6 +1,7 @@
 """Waiting for a coroutine from ordinary code."""
 
 import asyncio
+import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -8,14 +9,21 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def run_sync(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end, also where an event loop is already running, as in a notebook."""
+def run_sync(work: Coroutine[Any, Any, T], *, quick: bool = False) -> T:
+    """Run a coroutine to its end, also where an event loop is already running, as in a notebook.
+
+    A `quick` loop is for our own code only: a user's may need asyncio's, as nest_asyncio does.
+    """
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
     else:
         return _run_in_thread(work)
+    if quick and sys.platform != "win32":
+        import uvloop
+
+        return uvloop.run(work)
     return asyncio.run(work)
 
 

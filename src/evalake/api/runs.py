@@ -52,7 +52,7 @@ class PreparedRun:
                     answerer=self.shards.answerer(self.plan),
                 )
 
-        return RunResult(run_sync(work()), self.store)
+        return RunResult(run_sync(work(), quick=self.plan.wants_quick_loop), self.store)
 
     def capped(self, max_cost: float) -> "PreparedRun":
         return replace(self, limits=msgspec.structs.replace(self.limits, max_cost=max_cost))

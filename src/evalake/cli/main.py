@@ -73,3 +73,7 @@ def main() -> None:
         # Python's own exit code for a crash is 1, which CI would read as "a case failed".
         say(redact(format_exc()), err=True)
         sys.exit(UNDECIDED)
+    finally:
+        # Python's last search for garbage takes a while, but it closes the user's open files.
+        if "evalake.targets.python" not in sys.modules:
+            gc.freeze()

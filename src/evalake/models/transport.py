@@ -21,7 +21,7 @@ sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 import aiohttp  # noqa: E402
 import httpx  # noqa: E402
-from httpx_aiohttp.transport import AiohttpTransport  # noqa: E402
+from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport  # noqa: E402
 
 MAX_REPLY_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 3
@@ -154,19 +154,19 @@ def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
 
 
 async def _read(response: httpx.Response, address: Address) -> bytes:
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    stream = response.stream
+    # Going through httpx's stream and headers would take longer than the reading itself.
+    assert isinstance(response.stream, AiohttpResponseStream)
+    arriving = response.stream._aiohttp_response
     parts, size = [], 0
     try:
-        async for chunk in stream:
+        while chunk := await arriving.content.readany():
             parts.append(chunk)
             size += len(chunk)
             _require_small(size, address)
     finally:
-        await stream.aclose()
+        arriving.release()
     content = b"".join(parts)
-    # Looking a header up by name would first decode them all.
-    if b"content-encoding" in [name.lower() for name, _ in response.headers.raw]:
+    if "content-encoding" in arriving.headers:
         for encoding in response.headers.get_list("content-encoding", split_commas=True)[::-1]:
             content = _unpacked(content, encoding.lower(), address)
     return content

@@ -12,6 +12,8 @@ from evalake.graders.grading import Grading
 from evalake.records import Case, Run, RunKind, Snapshot, Trial, VariantSummary, new_id, now
 from evalake.targets.variant import Variant
 
+_LARGE_RUN = 2_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -32,6 +34,12 @@ class Plan:
     """In place of `trials`. With 0 and nothing reused, the case has no result on that variant."""
     retry_errored: bool = False
     """Give each errored trial one more go."""
+
+    @property
+    def wants_quick_loop(self) -> bool:
+        """It saves a tenth of each call's CPU, which only a large run notices."""
+        large = len(self.cases) * len(self.variants) * self.trials >= _LARGE_RUN
+        return large and all(variant.spec.target != "python" for variant in self.variants)
 
     def trial_count(self, variant: Variant, case: Case) -> int:
         if self.trial_counts:

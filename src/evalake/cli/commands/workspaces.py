@@ -28,7 +28,9 @@ def init(
 
 @app.command(epilog="Example: evalake validate support.yaml")
 def validate(
-    file: Annotated[str, typer.Argument(metavar="[FILE]", help="A file, a name or a folder.")] = ".",
+    file: Annotated[
+        str, typer.Argument(metavar="[FILE]", help="A file, a name or a folder.")
+    ] = ".",
     environment: Environment = None,
     as_json: Json = False,
 ) -> None:
@@ -41,7 +43,9 @@ def validate(
     valid = {each.plan.evaluation.source.name: len(each.plan.cases) for each in prepared}
     if as_json:
         return print_json([{"path": path, "cases": cases} for path, cases in valid.items()])
-    return say("\n".join(f"{path} is valid: {plural(cases, 'case')}" for path, cases in valid.items()))
+    return say(
+        "\n".join(f"{path} is valid: {plural(cases, 'case')}" for path, cases in valid.items())
+    )
 
 
 @app.command(epilog="Example: evalake schema > evaluation.schema.json")
