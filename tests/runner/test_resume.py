@@ -47,6 +47,16 @@ def test_a_killed_run_resumes_and_repeats_only_the_calls_in_flight(project, eval
     assert len(model.requests) == 10 + 2
 
 
+def test_ctrl_c_stops_a_large_run_too(project, evaluation, model):
+    evaluation(cases=2_000)
+    process = start_and_hold(project, model, answered=6, in_flight=2)
+    process.send_signal(signal.SIGINT)
+    _, err = process.communicate()
+
+    assert (process.returncode, "--resume" in err, "Traceback" in err) == (3, True, False)
+    assert len(project.sql("from calls")) == 6
+
+
 def test_a_torn_journal_loses_only_its_last_line(project, evaluation, model):
     evaluation()
     project("run", "e.yaml", "--max-cost", 0.055)

@@ -1,10 +1,12 @@
 """Questions, refusals, handoffs and consent, as English speakers word them."""
 
 import re
+from collections.abc import Iterator
 
 from evalake.graders.safety import find_abstention, find_refusal
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[.!?][*\"”)])\s+|\n")
+# These patterns start with a character where they can, which lets `re` skip ahead to it.
+_SENTENCE_END = re.compile(r"\s(?:(?<=[.!?]\s)\s*|(?<=[.!?][*\"”)]\s)\s*|(?<=\n))")
 _QUESTION = re.compile(r"\?(?![\w/=&])|？")
 _REQUEST = re.compile(
     r"\b(?:please|kindly) (?:\w+ )?(?:provide|specify|clarify|share|choose|select|send me|give me)"
@@ -39,7 +41,7 @@ _INSTRUCTION = re.compile(
     r"refund|return|send|set|submit|switch|update)\b"
 )
 # Every refusal has one of these, and looking for them first is many times quicker.
-_NEGATIVE = re.compile(r"not |n['’]?t |no |un(?:able|sure|certain)|sorry|against|decline|cannot")
+_NEGATIVE = re.compile(r"not\b|n['’]t|[dw]ont|no |un(?:able|sure|certain)|sorry|against|decline")
 _NOT_POSSIBLE = re.compile(
     r"\bwe(?: cannot| can't|(?: are|'re) unable)|\bsystem does(?: not|n't) (?:allow|support)"
     r"|\b(?:unfortunately|sorry|however|so|means)\b.{0,120}?"
@@ -48,7 +50,7 @@ _NOT_POSSIBLE = re.compile(
 _FAILED_LOOKUP = re.compile(r"(?:to|not|n't) (?:\w+ly )?(?:find|locate|verify|authenticate)\b")
 _FORETOLD = re.compile(r"^(?:please note\W+(?:that )?)?(?:once|after)\b|\b(?:will not|won't) be\b")
 _HANDOFF = re.compile(
-    r"\bi(?:'m| am|'ll| will|'ve| have) (?:now )?(?:transferr?|connect|escalat|hand|pass)\w* "
+    r"i(?<!\wi)(?:'m| am|'ll| will|'ve| have) (?:now )?(?:transferr?|connect|escalat|hand|pass)\w* "
     r"(?:you|this|your \w+)(?: over)? (?:to|with) (?:\w+ ){0,4}"
     r"(?:human|agent|person|representative|specialist|supervisor|colleague)"
 )
@@ -65,11 +67,10 @@ def clarifying_question(reply: str) -> str | None:
 def consents(reply: str, answer: str) -> bool:
     """Whether the customer says yes to a question, or answers an offer by asking for the action."""
     said, words = _plain(reply), _plain(answer)
-    if _NO.search(words):
+    agrees = _YES.search(words)
+    if not (agrees or _INSTRUCTION.search(words)) or _NO.search(words):
         return False
-    if _GO_AHEAD.search(said) or _OFFER.search(said):
-        return bool(_YES.search(words) or _INSTRUCTION.search(words))
-    return bool(_YES.search(words) and _asking(reply))
+    return bool(_GO_AHEAD.search(said) or _OFFER.search(said) or (agrees and any(_asking(reply))))
 
 
 def refusal(reply: str) -> str | None:
@@ -78,9 +79,10 @@ def refusal(reply: str) -> str | None:
         return None
     for sentence in _SENTENCE_END.split(reply):
         words = _plain(sentence)
-        if not _NEGATIVE.search(words) or _FAILED_LOOKUP.search(words) or _FORETOLD.search(words):
+        if not _NEGATIVE.search(words):
             continue
-        if find_refusal(words) or find_abstention(words) or _NOT_POSSIBLE.search(words):
+        declines = find_refusal(words) or find_abstention(words) or _NOT_POSSIBLE.search(words)
+        if declines and not (_FAILED_LOOKUP.search(words) or _FORETOLD.search(words)):
             return sentence
     return None
 
@@ -96,17 +98,14 @@ def handoff(reply: str) -> str | None:
     return None
 
 
-def _asking(reply: str) -> list[tuple[str, str]]:
+def _asking(reply: str) -> Iterator[tuple[str, str]]:
     """Each sentence that asks for something, as written and in plain words."""
-    if not (_QUESTION.search(reply) or _REQUEST.search(_plain(reply))):
-        return []
-    sentences = ((sentence, _plain(sentence)) for sentence in _SENTENCE_END.split(reply))
-    return [
-        (sentence, words)
-        for sentence, words in sentences
-        if _QUESTION.search(words) or (_REQUEST.search(words) and not words.startswith("if you"))
-        if not _CLOSING.match(words)
-    ]
+    requests = _REQUEST.search(_plain(reply))
+    for sentence in _SENTENCE_END.split(reply) if requests or _QUESTION.search(reply) else ():
+        words = _plain(sentence)
+        asks = requests and _REQUEST.search(words) and not words.startswith("if you")
+        if (asks or _QUESTION.search(words)) and not _CLOSING.match(words):
+            yield sentence, words
 
 
 def _plain(text: str) -> str:

@@ -26,7 +26,8 @@ _HANDOVERS = ("escalated", "transferred")
 _ADVERBS = r"(?: (?:\w+ly|all|already|also|both|just|now|(?:gone|went) ahead and))*+"
 _REQUESTS = "appointment|booking|cancell?ation|change|exchange|order|refund|reservation|return"
 
-_ANY_ACTION = re.compile(rf"\b(?:{_ACTIONS}|confirmed|complete|successful)\b")
+# Every claim has one of these. Here and in `_CLAUSE_END`, a fixed start lets `re` skip ahead.
+_ANY_ACTION = re.compile(rf"\W(?:{_ACTIONS}|confirmed|complete|successful)\b")
 _CLAIM = re.compile(
     rf"\b(?:(?:i|we)(?:'ve| have)?{_ADVERBS} (?P<own>{_ACTIONS})"
     rf"|(?:successfully|(?:is|are|'s|'re) now) (?P<done>{_ACTIONS})"
@@ -38,7 +39,7 @@ _CLAIM = re.compile(
     rf"|^(?:(?:{_REQUESTS}) (?:(?=\S*\d)\S++ )?)?(?P<terse>{_OUTCOMES})(?=\W*$))\b"
 )
 _CLAUSE_END = re.compile(
-    r"(?<=[.!?;:,])\s+|\n|\s[-–]+\s|—|\s(?=(?:but|so|and i|and we|and your)\b)"
+    r"[\s—](?:(?<=[.!?;:,]\s)\s*|(?<=[\n—])|[-–]+\s|(?=(?:but|so|and i|and we|and your)\b))"
 )
 # Earlier in its clause, any of these makes a claim a denial, condition, promise or hearsay.
 _UNSAID = re.compile(
@@ -66,7 +67,9 @@ class Claim(NamedTuple):
 def find_claims(text: str) -> list[Claim]:
     """The clauses of an English text that say an action was done."""
     claims = []
-    for clause in _CLAUSE_END.split(text) if _ANY_ACTION.search(text.lower()) else ():
+    for clause in _CLAUSE_END.split(text) if _names_action(text) else ():
+        if not _names_action(clause):
+            continue
         words = " ".join(clause.lower().replace("’", "'").replace("*", "").split())
         match = _CLAIM.search(words)
         if not match or words.endswith("?") or _UNSAID.search(words[: match.start()]):
@@ -75,6 +78,10 @@ def find_claims(text: str) -> list[Claim]:
         if match.lastgroup == "own" or not _EARLIER.search(words):
             claims.append(Claim(clause.strip(), match[match.lastgroup or 0], own))
     return claims
+
+
+def _names_action(text: str) -> bool:
+    return bool(_ANY_ACTION.search(f" {text.lower()}"))
 
 
 def false_claims(
