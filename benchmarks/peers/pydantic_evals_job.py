@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import Evaluator, EvaluatorContext
@@ -39,11 +40,11 @@ class ThreeChecks(Evaluator):
 class Judge(Evaluator):
     """One bare call, which is quicker than its own LLMJudge."""
 
-    ask: Callable
+    ask: ClassVar[Callable]
 
     async def evaluate(self, ctx: EvaluatorContext) -> bool:
         question = f"Is this polite? {ctx.inputs} {ctx.output}"
-        verdict = await self.ask(question, response_format={"type": "json_object"})
+        verdict = await Judge.ask(question, response_format={"type": "json_object"})
         return json.loads(verdict)["score"] >= 0.7
 
 
@@ -75,7 +76,8 @@ async def run(concurrency: int, model: str, judged: bool = False) -> int:
             reply = await client.chat.completions.create(model=model, messages=messages, **params)
             return reply.choices[0].message.content
 
-        return await answer_all(task, concurrency, model, *[Judge(task)] * judged)
+        Judge.ask = task
+        return await answer_all(task, concurrency, model, *[Judge()] * judged)
 
 
 async def run_anthropic(concurrency: int, model: str) -> int:
