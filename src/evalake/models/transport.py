@@ -4,6 +4,7 @@ import re
 import ssl
 import sys
 import zlib
+from base64 import b64encode
 from collections.abc import Mapping
 from functools import cached_property
 from time import perf_counter
@@ -52,6 +53,10 @@ class Address:
         if not valid or (self.url.port or 0) > 65535:
             raise SettingError(f'"{redact(url)}" is not a URL such as https://host/path')
         protect(self.url.password, "password")
+        if self.url.userinfo:  # it is sent as a Basic header, which a service may echo
+            pair = f"{self.url.username}:{self.url.password}"
+            for encoding in ("utf-8", "latin-1"):
+                protect(b64encode(pair.encode(encoding, "replace")).decode(), "password")
         self.origin = (self.url.scheme, self.url.host, self.url.port)
         self.label = f"{self.url.scheme}://{self.url.netloc.decode()}{self.url.path}"
         """For messages: without the user, password and query, which may be secret."""
