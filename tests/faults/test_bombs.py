@@ -96,3 +96,13 @@ def test_an_emoji_as_json_escapes_it_is_no_lone_surrogate(project):
 
     assert project("run", "e.json").code == 0
     assert project.sql("select output from trials") == [{"output": text}]
+
+
+def test_a_prompt_file_past_the_limit_is_refused(project):
+    with (project.root / "prompt.md").open("wb") as file:
+        file.truncate(10**9)  # a hole, which takes no room
+    project.write(
+        "e.yaml", PLAIN | {"variants": {"v": {"python": "a.py:b", "system_file": "prompt.md"}}}
+    )
+
+    assert "prompt.md is over the limit" in project("run", "e").err

@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 
+from evalake.datasets import download
 from evalake.models import transport
 from tests.faults.shop import answer, write_shop
 from tests.support.service import Response, Service, openai_reply
@@ -95,3 +96,21 @@ def test_an_odd_reply_harms_no_other_case_and_no_report(project, role, odd):
     assert (summary["cases"], summary["passed"]) == (3, 2)
     for name in ("out.html", "out.json", "out.xml"):
         assert project("export", "last", name).code == 0
+
+
+def test_a_dataset_that_trickles_is_given_up(project, monkeypatch):
+    monkeypatch.setattr(download, "TOTAL_TIMEOUT_S", 0.2)
+    with Service(lambda _: trickles(service)) as service:
+        project.write("e.yaml", {"dataset": {"url": f"{service.url}/cases.csv"}})
+        output = project("run", "e.yaml")
+
+    assert (output.code, "takes over 0.2 seconds" in output.err) == (2, True)
+
+
+def test_a_dataset_that_is_packed_unasked_is_read(project):
+    packed = Response(gzip.compress(b"output\nHello\n"), headers={"Content-Encoding": "gzip"})
+    with Service(lambda _: packed) as service:
+        dataset = {"url": f"{service.url}/cases.csv"}
+        project.write("e.yaml", {"dataset": dataset, "graders": ["says: Hello"]})
+
+        assert project("run", "e.yaml").code == 0

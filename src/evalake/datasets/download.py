@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 
 import httpx
 
@@ -12,6 +13,7 @@ from evalake.errors import InputError
 from evalake.parsing.secrets import redact
 
 TIMEOUT_S = 60
+TOTAL_TIMEOUT_S = 900
 
 _FORMATS = {
     "ndjson": "jsonl",
@@ -46,6 +48,8 @@ def download(url: str, headers: Mapping[str, str]) -> Iterator[tuple[Source, str
         try:
             with (
                 httpx.Client(
+                    # httpx would unpack without a bound. `Source` unpacks gzip within one.
+                    headers={"Accept-Encoding": "identity"},
                     follow_redirects=True,
                     timeout=TIMEOUT_S,
                     event_hooks={"request": [keep_headers_at_home]},
@@ -57,7 +61,10 @@ def download(url: str, headers: Mapping[str, str]) -> Iterator[tuple[Source, str
                     raise InputError(
                         f"Cannot fetch {name}: HTTP {reply.status_code} {reply.reason_phrase}."
                     )
-                for chunk in reply.iter_bytes():
+                deadline = monotonic() + TOTAL_TIMEOUT_S
+                for chunk in reply.iter_raw():
+                    if monotonic() > deadline:
+                        raise httpx.ReadTimeout(f"it takes over {TOTAL_TIMEOUT_S:g} seconds")
                     file.write(chunk)
                     if file.tell() > MAX_FILE_SIZE:
                         raise source.too_large(MAX_FILE_SIZE)
