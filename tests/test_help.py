@@ -2,14 +2,7 @@ import typer
 
 from evalake.cli.app import SECTIONS
 from evalake.cli.main import app
-
-
-def commands(group, prefix=()):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, (*prefix, name))
-        else:
-            yield (*prefix, name)
+from tests.support.commands import commands
 
 
 def test_the_help_lists_every_command():
@@ -19,8 +12,9 @@ def test_the_help_lists_every_command():
 
 
 def test_every_command_takes_json_and_shows_a_sample(project):
-    for words in commands(typer.main.get_command(app)):
-        _, _, described = project(*words, "--help").out.partition("\n")
+    for words in commands():
+        usage, _, described = project(*words, "--help").out.partition("\n")
 
+        assert "[[" not in usage and "...}" not in usage, usage
         assert "--json" in described, words
         assert f"evalake {words[0]}" in " ".join(described.split()), words

@@ -142,7 +142,7 @@ def tests(
 @app.command(epilog="Example: evalake report last --export report.md")
 def report(
     test_id: Annotated[
-        str, typer.Argument(metavar="[TEST_ID]", help="An id, last, or an evaluation.")
+        str, typer.Argument(metavar="TEST_ID", help="An id, last, or an evaluation.")
     ] = "last",
     export: Exports = None,
     as_json: Json = False,

@@ -78,7 +78,7 @@ def compare(
 def matrix(
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="RUN...", help="Up to 20 runs, or RUN:VARIANT. Default: last."),
+        typer.Argument(metavar="RUN", help="Up to 20 runs, or RUN:VARIANT. Default: last."),
     ] = None,
     baseline: Annotated[str | None, typer.Option(metavar="RUN", help=_BASELINE_HELP)] = None,
     threshold: Threshold = 0.05,

@@ -13,7 +13,7 @@ from evalake.cli.output import Json, print_json, say
 def dashboard(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", exists=True, file_okay=False, help="The workspace."),
+        typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The workspace."),
     ] = None,
     port: Annotated[
         int | None,

@@ -60,7 +60,7 @@ def show(
 def add(
     dataset: Dataset,
     fields: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=TEXT]...", help="The case's fields.")
+        list[str] | None, typer.Argument(metavar="NAME=TEXT", help="The case's fields.")
     ] = None,
     row: Annotated[
         str | None, typer.Option(help="The case as a JSON object, or - for standard input.")

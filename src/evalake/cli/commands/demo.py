@@ -25,7 +25,7 @@ NEXT = {
 def demo(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="Default: here when it is empty, else evalake-demo."),
+        typer.Argument(metavar="DIR", help="Default: here when it is empty, else evalake-demo."),
     ] = None,
     as_json: Json = False,
 ) -> None:

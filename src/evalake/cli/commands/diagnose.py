@@ -16,7 +16,7 @@ def diagnose(
     target: Annotated[
         str,
         typer.Argument(
-            metavar="[TEST_ID | RUN]", help="A change test, or a run with :VARIANT for one column."
+            metavar="TEST_ID | RUN", help="A change test, or a run with :VARIANT for one column."
         ),
     ] = "last",
     case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @app.command(epilog="Example: evalake graders contains")
 def graders(
     name: Annotated[
-        str | None, typer.Argument(metavar="[TYPE]", help="Show one grader and its options.")
+        str | None, typer.Argument(metavar="TYPE", help="Show one grader and its options.")
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page.")] = False,
     as_json: Json = False,

@@ -13,7 +13,7 @@ from evalake.reports import text
 
 EvaluationName = Annotated[
     str | None,
-    typer.Argument(metavar="[EVALUATION]", help="Only this evaluation.", show_default=False),
+    typer.Argument(metavar="EVALUATION", help="Only this evaluation.", show_default=False),
 ]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")]
 SHOWN_RUNS = 30
@@ -171,7 +171,7 @@ def baselines(as_json: Json = False) -> None:
 @app.command(epilog="Example: evalake show last:v2 refund-late")
 def show(
     run: RunName = "last",
-    case_id: Annotated[str | None, typer.Argument(metavar="[CASE]", help="A case's id.")] = None,
+    case_id: Annotated[str | None, typer.Argument(metavar="CASE", help="A case's id.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show a run, or one case of it with every answer and grade."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Folder = Annotated[
     Path | None,
-    typer.Argument(metavar="[DIR]", exists=True, file_okay=False, help="The workspace."),
+    typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The workspace."),
 ]
 
 keys_app = typer.Typer(
@@ -61,7 +61,7 @@ def serve(
 
 @keys_app.command(epilog="Example: evalake keys create ci --role member")
 def create(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="Who will use it.")] = "default",
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Who will use it.")] = "default",
     role: Annotated[
         Literal["owner", "member", "read-only"],
         typer.Option(help="A member may do all but delete a project."),

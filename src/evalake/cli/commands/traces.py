@@ -29,7 +29,7 @@ Score = Annotated[str | None, typer.Option(metavar="NAME", help="Count only this
 
 @traces.command("import", epilog="Example: evalake traces import spans.json --out drafts.jsonl")
 def import_files(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files or folders.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Files or folders.")],
     out: Out = None,
     kind: As = "cases",
     only: Only = None,

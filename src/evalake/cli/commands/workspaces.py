@@ -12,7 +12,7 @@ from evalake.cli.output import Json, print_json, say
 
 @app.command(epilog="Example: evalake init evals")
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to make it.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make it.")] = Path(),
     as_json: Json = False,
 ) -> None:
     """Start a workspace, with an evaluation that runs as it is."""
@@ -28,9 +28,7 @@ def init(
 
 @app.command(epilog="Example: evalake validate support.yaml")
 def validate(
-    file: Annotated[
-        str, typer.Argument(metavar="[FILE]", help="A file, a name or a folder.")
-    ] = ".",
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A file, a name or a folder.")] = ".",
     environment: Environment = None,
     as_json: Json = False,
 ) -> None:
