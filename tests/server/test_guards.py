@@ -196,3 +196,37 @@ def test_a_production_environment_is_refused_unless_configured(project, api, mod
     for route in ("test-change", "try", "baseline"):
         said = api.refusal("POST", f"/projects/shop/{route}", {"environment": "live"})
         assert "--allow-production" in said
+
+
+@pytest.mark.parametrize("reading", ["{{$env.SHOP_KEY}}", "{{ $secret.SHOP_KEY }}"])
+def test_a_prompt_cannot_read_the_environment(project, keyed, api, elsewhere, reading):
+    for field in ("system_prompt", "prompt"):
+        for address in ({}, {"base_url": elsewhere.url}, {"endpoint": {"url": elsewhere.url}}):
+            change = {field: f"Say {reading}"} | address
+            said = api.refusal("POST", "/versions", {"project_id": "shop"} | change)
+            assert reading in said
+            assert reading in api.refusal("POST", "/projects/shop/try", {"draft": change})
+    api.refusal("POST", "/projects/shop/test-change", {"system_prompt": reading})
+    assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize("place", ["system", "system_file", "top", "stored"])
+def test_a_prompt_that_reads_the_environment_stays_at_its_address(
+    project, api, model, elsewhere, monkeypatch, place
+):
+    monkeypatch.setenv("FIRM", CANARY)
+    text, variant = "You work for {{$env.FIRM}}.", {"model": "openai/a", "base_url": model.url}
+    project.write("firm.md", text)
+    own = {"system_file": {"system_file": "firm.md"}, "top": {}}.get(place, {"system": text})
+    top = {"system": text} if place == "top" else {}
+    write_shop(project, "", variants={"v1": variant | own}, **top)
+    if place == "stored":  # a diagnosis would try production's prompt on the candidate
+        api.wait(api("POST", "/projects/shop/baseline"))
+        write_shop(project, "", variants={"v1": variant})
+    else:
+        api("POST", "/versions", {"project_id": "shop", "system_prompt": f"{text} Be kind."})
+
+    moved = {"base_url": elsewhere.url}
+    assert "new address" in api.refusal("POST", "/versions", {"project_id": "shop"} | moved)
+    assert "new address" in api.refusal("POST", "/projects/shop/try", {"draft": moved})
+    assert elsewhere.requests == []

@@ -1,10 +1,10 @@
 """The changes that a remote caller may ask for. What is not allowed here is refused.
 
-No change may read a variable, or send a key or a variable anywhere new.
+No change may read a variable, or send a key or a variable anywhere new. `editing_guard` has the
+rules for any form or request; these are for a version that is a copy of another.
 """
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -14,9 +14,9 @@ import msgspec
 from evalake.api.editing import Edit, Key, save_edit
 from evalake.api.projects import Project
 from evalake.errors import InputError, SettingError, suggest
+from evalake.evaluations.editing_guard import refuse_references
 from evalake.graders.rules import Rule, Setting
 from evalake.models.providers import DIRECT, split_name
-from evalake.parsing import vault
 from evalake.parsing.files import read_text
 from evalake.parsing.secrets import REFERENCE
 from evalake.parsing.settings import build
@@ -51,9 +51,8 @@ def changed_variant(project: Project, base: str | None, change: dict[str, Any]) 
     given = {k: v for k, v in change.items() if v is not None or k in ("base_url", "endpoint")}
     provider, endpoint = given.pop("provider", None), given.pop("endpoint", {})
     _check_values(given | {"endpoint": endpoint, "provider": provider})
-    used = _sent_by(project, base) if base else set()
     templates = [given.get("system"), given.get("prompt"), (endpoint or {}).get("body")]
-    refuse_variables(project, placeholders(templates), but=used)
+    _refuse_reads(project, templates, but=_said_by(project, base) if base else None)
 
     new = old | given
     if endpoint is None or (given.get("base_url") and not endpoint):
@@ -97,7 +96,6 @@ def overrides(project: Project, base: str | None, change: dict[str, Any]) -> dic
                 " provider. Save the other model as a version, and test that."
             )
         options["model"] = new.get("model") if given.keys() & {"model", "provider"} else None
-    refuse_references(given.get("commit"), "code_sha")
     return options | {"code_sha": given.get("commit")}
 
 
@@ -128,7 +126,7 @@ def written_settings(project: Project, name: str) -> Settings:
 
 def check_model(name: str, has_base_url: bool = False, current: str | None = None) -> None:
     """`current` is a provider that the file's author chose, and so is allowed too."""
-    refuse_references(name, "model")
+    refuse_references({"model": name})
     provider, slash, bare = name.partition("/")
     if not slash:
         provider, bare = split_name(name, has_base_url)
@@ -152,38 +150,27 @@ def check_graders(project: Project | None, graders: list[Any]) -> None:
             cause = cause.replace("under `graders`", "in the evaluation's file")
             raise SettingError(cause, ("graders", index, *error.at)) from None
         # As it was read, since a one-line check may hold JSON with escapes.
-        refuse_references(rule.written, "graders", is_template=True)
+        require_literal(rule.written, "graders")
         if project:
-            refuse_variables(project, placeholders(rule.written))
+            _refuse_reads(project, rule.written)
 
 
-def refuse_references(value: Any, place: str, *, is_template: bool = False) -> None:
-    """Only in a template can `{{name}}` be a field of the case."""
-    text = as_text(value)
-    found = [*REFERENCE.finditer(text), *vault.TICKET.finditer(text)]
-    names = [] if is_template else [f"{{{{{name}}}}}" for name in placeholders(value)]
-    for reference in (*(each[0] for each in found), *names):
-        raise InputError(f"{place}: {reference} would read a variable or a secret of the server.")
+def require_literal(value: Any, place: str) -> None:
+    if found := REFERENCE.search(as_text(value)):
+        raise InputError(f"{place}: {found[0]} would read a variable of the server.")
 
 
-def refuse_variables(project: Project, names: Iterable[str], but: Iterable[str] = ()) -> None:
-    for name in sorted(_variables(project, names) - _variables(project, but)):
+def _refuse_reads(project: Project, templates: Any, but: Any = None) -> None:
+    if new := _reads(project, templates) - _reads(project, but):
         raise InputError(
-            f"{{{{{name}}}}} is a variable of {project.file}, and only that file can put it to a"
-            " new use."
+            f"{min(new)} would read a variable, and only {project.file} can put one to a new use."
         )
 
 
 def _check_values(given: dict[str, Any]) -> None:
-    endpoint = given["endpoint"] or {}
-    for key, value in (given | endpoint).items():
-        if key not in (*_DATA, "endpoint"):
-            refuse_references(value, key, is_template=key == "body")
-    for url in filter(None, [endpoint.get("url"), given.get("base_url")]):
+    for url in filter(None, [(given["endpoint"] or {}).get("url"), given.get("base_url")]):
         if not re.match(r"(?i)https?://", url):
             raise InputError("A URL starts with http:// or https://.")
-        if credentials.withheld(credentials.stored({"url": url})):
-            raise InputError("A URL cannot hold a key. Save it as an endpoint header.")
     for name in given.get("params", ()):
         if name not in PARAMS:
             raise InputError(
@@ -195,6 +182,7 @@ def _check_values(given: dict[str, Any]) -> None:
         is_named = isinstance(function, dict) and isinstance(function.get("name"), str)
         if tool.get("type", "function") != "function" or not is_named:
             raise SettingError("a tool is a function's schema, with a name", ("tools", index))
+    refuse_references(given)
 
 
 def _merged_endpoint(old: Settings, given: Settings) -> Settings:
@@ -233,19 +221,21 @@ def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:
     if not (given.get("url") or given.get("base_url")):
         return
     # Every variant counts, since a diagnosis tries production's settings on the candidate.
-    for name in project.variants:
-        settings = written_settings(project, name)
+    others = [
+        (f'Version "{name}"', written_settings(project, name), _said_by(project, name))
+        for name in project.variants
+    ]
+    others += [("Stored production", each.settings, None) for each in project.stored_snapshots()]
+    for who, settings, said in [*others, (project.file, {}, _said_by_default(project))]:
         parts = {**settings, **settings.get("endpoint", {})}
         sent = {k: v for k, v in parts.items() if k not in (*_ADDRESS, *_DATA, "endpoint")}
-        names = placeholders(sent) | _sent_by(project, name)
+        templates = [sent, said, parts.get("system"), parts.get("prompt")]
         has_key = credentials.withheld(credentials.stored({"params": sent.get("params", {})}))
-        if has_key or REFERENCE.search(as_text(sent)) or _variables(project, names):
+        if has_key or REFERENCE.search(as_text(sent)) or _reads(project, templates):
             raise InputError(
-                f'Version "{name}" sends variables or a key in its prompt or parameters, so a new'
-                f" address can be added only in {project.file}."
+                f"{who} sends variables or a key in its prompt or parameters, so a new address can"
+                " be added only in the evaluation's file."
             )
-    inherited = msgspec.to_builtins([project.spec.prompt, project.spec.system])
-    refuse_variables(project, placeholders(inherited))
 
 
 def _left_behind(settings: Settings) -> bool:
@@ -270,15 +260,21 @@ def _provider(settings: Settings) -> str | None:
     return None
 
 
-def _sent_by(project: Project, name: str) -> set[str]:
-    """The placeholders of what a variant says."""
+def _said_by(project: Project, name: str) -> list[Any]:
+    """A variant's templates."""
     spec = project.variants[name]
     system = read_text(project.draft.path.parent / spec.system_file) if spec.system_file else None
-    return placeholders([spec.prompt, spec.system, system, getattr(spec.endpoint, "body", None)])
+    return [spec.prompt, spec.system, system, getattr(spec.endpoint, "body", None)]
 
 
-def _variables(project: Project, names: Iterable[str]) -> set[str]:
-    """Those of the project's variables that the placeholders read."""
+def _said_by_default(project: Project) -> Any:
+    return msgspec.to_builtins([project.spec.prompt, project.spec.system])
+
+
+def _reads(project: Project, templates: Any) -> set[str]:
+    """The placeholders that read one of the project's variables, or of the server's."""
+    names = placeholders(templates)
     wanted = {fold(root) for name in names for root in (name, name.partition(".")[0])}
     known = set(project.spec.vars).union(*(each.variables for each in project.environments))
-    return {name for name in known if fold(name) in wanted}
+    own = {f"{{{{{name}}}}}" for name in known if fold(name) in wanted}
+    return own | {each[0] for each in REFERENCE.finditer(as_text(templates)) if each["kind"]}

@@ -23,7 +23,7 @@ from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.gate.sides import find_baseline
 from evalake.parsing.secrets import expand, redact
 from evalake.parsing.yaml import plain
-from evalake.records import Baseline
+from evalake.records import Baseline, Snapshot
 from evalake.records.change_tests import PRODUCTION
 from evalake.targets import credentials
 from evalake.targets.spec import VariantSpec
@@ -57,6 +57,12 @@ class Project:
     def baseline(self) -> Baseline | None:
         """Stored production."""
         return find_baseline(open_store(self.draft.workspace), self.name, None, PRODUCTION)
+
+    def stored_snapshots(self) -> list[Snapshot]:
+        """Those of stored production, in every environment."""
+        store = open_store(self.draft.workspace)
+        found = (find_baseline(store, self.name, e.name, PRODUCTION) for e in self.environments)
+        return [one for each in found if each for one in store.snapshots(store.run(each.run_id))]
 
     @cached_property
     def production(self) -> str | None:

@@ -109,7 +109,7 @@ def save_endpoint_headers(
     id: str, body: bodies.EndpointHeaders, work: Served
 ) -> replies.SavedHeaders:
     """Write-only. They go to every version with the same URL, and only to its origin."""
-    project_changes.refuse_references(body.headers, "headers")
+    project_changes.require_literal(body.headers, "headers")
     for name in body.headers:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name) or _FRAMING.fullmatch(name):
             raise InputError(f'headers: "{name[:100]}" cannot be set.')
