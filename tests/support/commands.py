@@ -41,10 +41,14 @@ def reference():
 def _describe(words, command):
     name = " ".join(("evalake", *words))
     yield f"### `{name}`"
-    yield inspect.cleandoc(command.help).replace("\b\n", "")
-    samples = re.sub(r"Examples?:\s*|\x08", "", command.epilog).replace("\n\n", "\n").strip()
+    text = f"{inspect.cleandoc(command.help)}\n\n{command.epilog or ''}"
+    lines = re.sub(r"Examples?:\s*|\x08", "", text).splitlines()
+    samples = [line.strip() for line in lines if line.strip().startswith("evalake ")]
+    prose = "\n".join(line for line in lines if line.strip() not in samples)
     usage = " ".join([name, *command.collect_usage_pieces(typer.Context(command))])
-    yield f"Usage: `{re.sub('[{}]', '', usage)}`\n\n```text\n{samples}\n```"
+    yield re.sub(r"\n{3,}", "\n\n", prose).strip()
+    yield f"Usage: `{re.sub('[{}]', '', usage)}`"
+    yield "\n".join(["```console", *(f"$ {sample}" for sample in samples), "```"])
     rows = [_row(param) for param in command.params if "--json" not in param.opts]
     if rows:
         yield "\n".join(["| Argument or option | Meaning | Default |", "|---|---|---|", *rows])
