@@ -70,6 +70,13 @@ def test_json_holds_every_trial_in_full(run):
     assert (slow["label"], slow["score"]) == ("errored", None)
 
 
+def test_json_lines_hold_the_same_results(run):
+    document = json.loads(export_run(run, "run.json").read_bytes())
+    lines = export_run(run, "run.jsonl").read_bytes().splitlines()
+
+    assert [json.loads(line) for line in lines] == document["results"]
+
+
 def test_csv_has_a_row_per_result_and_no_formula(run):
     rows = {(row["case_id"], row["variant"]): row for row in read_csv(export_run(run, "run.CSV"))}
 

@@ -14,7 +14,7 @@ _OTHER_SPELLINGS = {".htm": ".html", ".markdown": ".md"}
 
 
 def export_run(run: RunLike, path: Path | str, *, workspace: WorkspaceLike = None) -> Path:
-    """Save a run, or `RUN:VARIANT`, as .html, .json, .xml (JUnit), .md, .csv or .zip."""
+    """Save a run, or `RUN:VARIANT`, as .html, .json, .jsonl, .xml (JUnit), .md, .csv or .zip."""
     path = Path(path)
     suffix = _suffix(path, [*runs.WRITERS, ".zip"])
     store = open_store(workspace)

@@ -1,4 +1,4 @@
-"""A run as HTML, JSON, JUnit, Markdown, CSV, or a ZIP of them all."""
+"""A run as HTML, JSON, JSON lines, JUnit, Markdown, CSV, or a ZIP of them all."""
 
 from collections.abc import Callable, Iterator
 from io import TextIOWrapper
@@ -39,22 +39,13 @@ def write_html(file: IO[str], store: Store, selection: Selection) -> None:
 
 
 def write_json(file: IO[str], store: Store, selection: Selection) -> None:
-    def document(full: FullResult) -> dict[str, Any]:
-        trials = [
-            {
-                "trial": each.trial.trial,
-                "label": each.label,
-                "score": each.score,
-                "transcript": each.trial.transcript,
-                "grades": [msgspec.structs.asdict(grade) for grade in each.grades],
-            }
-            for each in full.trials
-        ]
-        about = {"title": full.case.title, "case": full.case.fields, "trials": trials}
-        return msgspec.structs.asdict(full.result) | about
-
     head = {"schema_version": 1, "summary": _narrowed(selection)}
-    files.write_json(file, head, "results", map(document, _results(store, selection)))
+    files.write_json(file, head, "results", map(_document, _results(store, selection)))
+
+
+def write_jsonl(file: IO[str], store: Store, selection: Selection) -> None:
+    for full in _results(store, selection):
+        file.write(msgspec.json.encode(_document(full)).decode() + "\n")
 
 
 def write_csv(file: IO[str], store: Store, selection: Selection) -> None:
@@ -135,6 +126,21 @@ def write_zip(file: IO[bytes], store: Store, selection: Selection) -> None:
                 WRITERS[PurePath(name).suffix](member, store, selection)
 
 
+def _document(full: FullResult) -> dict[str, Any]:
+    trials = [
+        {
+            "trial": each.trial.trial,
+            "label": each.label,
+            "score": each.score,
+            "transcript": each.trial.transcript,
+            "grades": [msgspec.structs.asdict(grade) for grade in each.grades],
+        }
+        for each in full.trials
+    ]
+    about = {"title": full.case.title, "case": full.case.fields, "trials": trials}
+    return msgspec.structs.asdict(full.result) | about
+
+
 def _markdown_problems(store: Store, selection: Selection, matrix: Matrix) -> Iterator[str]:
     bad = matrix.all_cells.filter(pl.col("label").is_in(["fail", "errored"]))
     if not bad.height:
@@ -171,6 +177,7 @@ def _results(store: Store, selection: Selection) -> Iterator[FullResult]:
 WRITERS: dict[str, Callable[[IO[Any], Store, Selection], None]] = {
     ".html": write_html,
     ".json": write_json,
+    ".jsonl": write_jsonl,
     ".xml": write_junit,
     ".md": write_markdown,
     ".csv": write_csv,

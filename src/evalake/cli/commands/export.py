@@ -16,7 +16,7 @@ def export(
     path: Annotated[
         Path,
         typer.Argument(
-            metavar="PATH", help="Ends in .html, .json, .xml (JUnit), .md, .csv or .zip."
+            metavar="PATH", help="Ends in .html, .json, .jsonl, .xml (JUnit), .md, .csv or .zip."
         ),
     ],
     as_json: Json = False,
