@@ -18,3 +18,9 @@ def test_every_command_takes_json_and_shows_a_sample(project):
         assert "[[" not in usage and "...}" not in usage, usage
         assert "--json" in described, words
         assert f"evalake {words[0]}" in " ".join(described.split()), words
+
+
+def test_every_argument_and_option_is_explained():
+    for words, command in commands().items():
+        for param in command.params:
+            assert param.help or param.hidden, (words, param.name)

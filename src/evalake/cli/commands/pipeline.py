@@ -89,7 +89,7 @@ def run(
 
 @pipeline.command(epilog="Example: evalake pipeline dev --port 3000")
 def dev(
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000,
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The UI's port.")] = 3000,
     as_json: Json = False,
 ) -> None:
     """Start Dagster's UI and daemon, which runs the schedules for as long as it is up."""

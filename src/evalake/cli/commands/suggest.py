@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalake.cli.app import app
+from evalake.cli.options import Environment, File
 from evalake.cli.output import Json, print_json, say
 from evalake.errors import InputError
 from evalake.parsing.files import read_text
@@ -20,9 +21,9 @@ if TYPE_CHECKING:
 _EXAMPLE = 'evalake suggest support.yaml --rules "Never promise a refund." --model openai/gpt-4o'
 
 
-@app.command(epilog=f"Example: {_EXAMPLE}, and then: evalake suggest support.yaml --pick 1,3-5")
+@app.command(epilog=f"Examples: {_EXAMPLE}\n\nevalake suggest support.yaml --pick 1,3-5")
 def suggest(
-    file: Annotated[str, typer.Argument(help="An evaluation's file or name.")],
+    file: File,
     rules: Annotated[
         list[str] | None, typer.Option("--rules", "--rule", help="What the product must (not) do.")
     ] = None,
@@ -32,7 +33,7 @@ def suggest(
     model: Annotated[str | None, typer.Option(help="Who drafts. Default: the judge.")] = None,
     base_url: Annotated[str | None, typer.Option(help="Where --model is served.")] = None,
     api_key: Annotated[str | None, typer.Option(help="Its key, such as '${MY_KEY}'.")] = None,
-    environment: Annotated[str | None, typer.Option("--environment", "-e")] = None,
+    environment: Environment = None,
     pick: Annotated[
         str | None, typer.Option(help="Add these of the last drafts: 1,3-5 or all. Makes no call.")
     ] = None,
