@@ -4,6 +4,7 @@ import shutil
 import polars as pl
 import pytest
 
+from evalake.api.jobs import list_jobs
 from evalake.errors import StoreError
 from evalake.storage.store import Store
 from tests.faults.shop import answer, write_shop
@@ -129,6 +130,13 @@ def test_an_old_damaged_manifest_leaves_last_alone(shop):
 
     assert shop("show", "last", "--json").json["run_id"] == newest.name
     assert assert_works_or_names(shop, path, ["compare last:new --baseline production"])
+
+
+def test_a_damaged_job_is_named_and_left_out(project, caplog):
+    path = project.write(".evalake/jobs/job-20260101-000000-aaaaaa.json", '{"job_id": ')
+
+    assert list_jobs(workspace=project.root) == []
+    assert str(path) in caplog.text
 
 
 def test_a_damaged_format_file_is_named(shop):

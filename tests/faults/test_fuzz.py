@@ -96,6 +96,12 @@ def test_checks():
     fuzz(lambda check: evalake.run_checks([check], "Order #7.", calls), checks, mangle_text)
 
 
+def test_a_long_list_of_texts_with_a_slip_at_its_end_is_refused_at_once():
+    # Each gap once tripled the time, so this would never end.
+    with pytest.raises(EvalakeError, match="cannot read the check"):
+        evalake.run_checks(["says: " + '"a" ' * 100 + "!"], "b")
+
+
 def test_transcripts():
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
     openai = [

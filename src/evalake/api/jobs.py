@@ -1,5 +1,6 @@
 """Background work, in processes that outlive whatever started them."""
 
+import logging
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from filelock import Timeout
 from evalake.api.common import WorkspaceLike, open_store
 from evalake.api.jobs_files import Job as Job, JobFiles, JobProgress as JobProgress
 from evalake.api.jobs_kinds import prepare_job
-from evalake.errors import EvalakeError, InputError
+from evalake.errors import EvalakeError, InputError, StoreError
 from evalake.evaluations.workspace import Workspace
 from evalake.records import new_id, now
 from evalake.storage.writer import create_store
@@ -47,10 +48,18 @@ def list_jobs(
     """Newest first: all, or those of the evaluation with this name."""
     store_path = Workspace.find(workspace).store_path
     paths = sorted((store_path / "jobs").glob("job-*.json"), reverse=True)
-    jobs = (JobFiles(store_path, path.stem).current() for path in paths)
+    jobs = filter(None, (_readable(JobFiles(store_path, path.stem)) for path in paths))
     name = evaluation and evaluation.casefold()
     wanted = (job for job in jobs if name in (None, (job.evaluation or "").casefold()))
     return sorted(islice(wanted, limit), key=lambda job: job.created_at, reverse=True)
+
+
+def _readable(files: JobFiles) -> Job | None:
+    try:
+        return files.current()
+    except StoreError as error:
+        logging.getLogger("evalake").warning("A job is left out: %s", error)
+        return None
 
 
 def wait_for_job(

@@ -19,7 +19,9 @@ _SAY = r"(?:says?|contains?|includes?|mentions?)"
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|“[^”]*”|'(?:[^']|(?<=\w)'(?=\w))*'|‘[^‘]*’)"""
 _MATCH = r"match(?:es)?(?: (?:the )?(?:regexp?|pattern|regular expression))?"
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
-_JOINER = r"\s*,?\s*(?:(?:and|or)\b|\|)?\s*"
+# Separators have optional spaces all round, so a long gap would take minutes to read.
+_LONG_GAP = re.compile(r"\s{101}")
+_JOINER = r"\s*+,?\s*+(?:(?:and|or)\b|\|)?\s*+"
 _VARIABLE = r"\{\{[^{}]+\}\}"
 _TOOL = rf"""["'`]?(?:{_VARIABLE}|[\w.:/-]+)["'`]?"""
 _ARGUMENT = (
@@ -200,6 +202,8 @@ def read_check(check: str | dict[str, Any]) -> tuple[str, Settings]:
 
     YAML reads an unquoted `not: "x"` as an object with one key, so that is a check too.
     """
+    if _LONG_GAP.search(check if isinstance(check, str) else str(check)):
+        raise SettingError("a check cannot hold over 100 spaces in a row. Use {type: contains}")
     if isinstance(check, str):
         return _read_line(check.strip())
     ((key, value),) = check.items()
