@@ -189,6 +189,7 @@ def test_a_failing_case_is_diagnosed_on_demand_and_its_test_fixed(shop, api):
     applied = api("POST", f"/rca/{row['rca']['id']}/apply-test-fix")
 
     assert row["rca"]["result"]["diagnosis"]["kind"] == "setup"
+    assert api.wait(started)["true_pass_rate"] == 1
     assert applied["files"] == ["cases.jsonl"]
     assert evalake.run("shop").outcome == "passed"
 

@@ -1,12 +1,12 @@
-"""More kinds of job, for remote callers, and finding a change test that may still be under way."""
+"""Jobs for remote callers: starting one, finding a test's, and the kinds that only they use."""
 
 from typing import Any
 
 import msgspec
 
-from evalake.api import diagnoses, promotions, suggestions
+from evalake.api import promotions, suggestions
 from evalake.api.change_tests import get_change_test
-from evalake.api.jobs import list_jobs
+from evalake.api.jobs import list_jobs, start_job
 from evalake.api.jobs_files import Job
 from evalake.api.jobs_kinds import Outcome, Work, kind
 from evalake.api.probe import try_evaluation, try_variant
@@ -23,6 +23,16 @@ from evalake.targets import credentials
 from evalake.targets.spec import VariantSpec
 
 
+def start_project_job(
+    kind: str, project: Project, environment: str | None, allow_production: bool, **options: Any
+) -> Job:
+    project.check_environment(environment, allow_production)
+    if kind != "diagnose":  # its target settles both
+        options |= {"file": project.file, "environment": environment}
+    workspace = project.draft.workspace
+    return start_job(kind, allow_production=allow_production, workspace=workspace, **options)
+
+
 def find_test(workspace: Workspace, test_id: str) -> tuple[Job | None, ChangeTest | None]:
     """The job that runs it, if one does or did, and the test once it is stored. One is found."""
     jobs = list_jobs(workspace=workspace)
@@ -33,36 +43,6 @@ def find_test(workspace: Workspace, test_id: str) -> tuple[Job | None, ChangeTes
         if job is None:
             raise
         return job, None
-
-
-@kind
-def analyze(
-    job: Job,
-    workspace: Workspace,
-    *,
-    file: str,
-    test_id: str,
-    case_ids: tuple[str, ...] = (),
-    environment: str | None = None,
-    allow_production: bool = False,
-) -> Work:
-    """Diagnose a change test's failing cases."""
-    _open(job, workspace, file, environment).evaluation.select_cases(case_ids=case_ids)
-    job.test_id = test_id
-    diagnoses.get_diagnoses(test_id, workspace=workspace)  # refuses a test that has no answers
-
-    def work(on_progress: OnProgress) -> Outcome:
-        found = diagnoses.diagnose(
-            test_id,
-            case_ids=case_ids,
-            allow_production=allow_production,
-            on_progress=on_progress,
-            workspace=workspace,
-        )
-        summary = f"Cases diagnosed: {len(found.diagnoses):,}."
-        return {"summary": summary, "true_pass_rate": found.true_pass_rate}
-
-    return work
 
 
 @kind

@@ -13,7 +13,7 @@ from evalake.api.change_tests import change_test_report
 from evalake.api.diagnoses import get_diagnoses
 from evalake.api.jobs_files import Job
 from evalake.api.project_changes import overrides
-from evalake.api.project_jobs import find_test
+from evalake.api.project_jobs import find_test, start_project_job
 from evalake.api.projects import Project, open_project
 from evalake.api.results import get_run
 from evalake.errors import EvalakeError, InputError
@@ -148,12 +148,12 @@ class ChangeTools:
         that fail on production too. It makes paid calls, once for each case."""
         test = self._ended(test_id)
         listed = jobs.list_jobs(test.evaluation, workspace=self.workspace)
-        asked = {"test_id": test.test_id, "case_ids": case_ids or []}
+        asked = {"target": test.test_id, "case_ids": case_ids or []}
         job = next(
             (each for each in listed if each.active and asked.items() <= each.options.items()), None
         )
         project = open_project(self.workspace, test.evaluation)
-        job = self._wait(job or self._start("analyze", project, test.environment, **asked), wait_s)
+        job = self._wait(job or self._start("diagnose", project, test.environment, **asked), wait_s)
         if job.status != "finished":
             return {"test_id": test.test_id} | _unfinished(job, "diagnose_cases")
         found = get_diagnoses(test.test_id, workspace=self.workspace)
@@ -212,9 +212,7 @@ class ChangeTools:
         return dict(compact(reply))
 
     def _start(self, kind: str, project: Project, environment: str | None, **options: Any) -> Job:
-        project.check_environment(environment, self.allow_production)
-        options |= {"environment": environment, "allow_production": self.allow_production}
-        return jobs.start_job(kind, file=project.file, workspace=self.workspace, **options)
+        return start_project_job(kind, project, environment, self.allow_production, **options)
 
     def _wait(self, job: Job, wait_s: float) -> Job:
         return jobs.wait_for_job(job.job_id, wait_s, workspace=self.workspace)

@@ -211,6 +211,8 @@ class ChangeTest(Reply):
     partial: Partial | None = None
     baseline_summary: Summary | None = None
     candidate_summary: Summary | None = None
+    true_pass_rate: float | None = None
+    """The candidate's, without the cases that were diagnosed as setup issues."""
     counts: dict[str, int] = {}
     rows: list[Row] = []
     """A page of them, regressions first."""

@@ -33,7 +33,8 @@ def verdict_reply(
             ),
         )
     assert test is not None
-    rows = _rows(workspace, test)
+    diagnosed = get_diagnoses(test.test_id, workspace=workspace) if test.run_id else None
+    rows = _rows(test, diagnosed.diagnoses if diagnosed else [])
     return replies.ChangeTest(
         test_id=test.test_id,
         project_id=id_of(test.evaluation),
@@ -53,6 +54,7 @@ def verdict_reply(
         partial=None if test.full_suite else replies.Partial(cases=test.cases, of=test.suite_cases),
         baseline_summary=_summary(test.production_summary),
         candidate_summary=_summary(test.candidate_summary),
+        true_pass_rate=diagnosed.true_pass_rate if diagnosed else None,
         counts=test.counts,
         rows=rows[offset:][:limit],
         total_rows=len(rows),
@@ -67,7 +69,7 @@ def _summary(summary: VariantSummary | None) -> replies.Summary | None:
     return replies.Summary(avg_score=summary.mean_score, **msgspec.structs.asdict(summary))
 
 
-def _rows(workspace: Workspace, test: ChangeTest) -> list[replies.Row]:
+def _rows(test: ChangeTest, diagnoses: list[Diagnosis]) -> list[replies.Row]:
     rows = {
         each.case_id: replies.Row(
             item_id=id_of(test.evaluation, each.case_id),
@@ -84,7 +86,7 @@ def _rows(workspace: Workspace, test: ChangeTest) -> list[replies.Row]:
         if row := rows.get(suspect.case_id):
             row.baseline_output = suspect.production_output
             row.candidate_output, row.reason = suspect.candidate_output, suspect.reason
-    for found in get_diagnoses(test.test_id, workspace=workspace).diagnoses if test.run_id else ():
+    for found in diagnoses:
         same = replies.Row(
             item_id=id_of(test.evaluation, found.case_id), title=found.case_id, kind="same"
         )

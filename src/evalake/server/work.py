@@ -9,6 +9,7 @@ from fastapi import Depends, HTTPException, Request
 
 from evalake.api import jobs
 from evalake.api.jobs_files import Job, JobFiles
+from evalake.api.project_jobs import start_project_job
 from evalake.api.projects import Project, open_project
 from evalake.errors import EvalakeError
 from evalake.evaluations.workspace import Workspace
@@ -44,11 +45,9 @@ class Work:
         return label
 
     def start(self, kind: str, project: Project, environment: str | None, **options: Any) -> Job:
-        project.check_environment(environment, self.allow_production)
-        options |= {"environment": environment, "allow_production": self.allow_production}
         with self._starting:
             self._require_room()
-            job = jobs.start_job(kind, file=project.file, workspace=self.workspace, **options)
+            job = start_project_job(kind, project, environment, self.allow_production, **options)
             return self._watch(job)
 
     def resume(self, job: Job) -> Job:

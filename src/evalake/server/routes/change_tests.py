@@ -123,7 +123,7 @@ def diagnose_cases(id: str, work: Served, body: bodies.Analysis | None = None) -
     test = _ended(work, id)
     project = open_project(work.workspace, test.evaluation)
     case_ids = _case_ids(project, body.item_ids if body else [])
-    job = work.start("analyze", project, test.environment, test_id=test.test_id, case_ids=case_ids)
+    job = work.start("diagnose", project, test.environment, target=test.test_id, case_ids=case_ids)
     return job_reply(job)
 
 
