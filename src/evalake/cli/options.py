@@ -1,10 +1,15 @@
 """Arguments and options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="An evaluation's file or name.")]
+Folder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", exists=True, file_okay=False, help="The workspace."),
+]
 RunName = Annotated[
     str,
     typer.Argument(

@@ -1,20 +1,17 @@
 """The command that serves the dashboard."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evalake.cli.app import app
+from evalake.cli.options import Folder
 from evalake.cli.output import Json, print_json, say
 
 
 @app.command(epilog="Example: evalake dashboard --port 8600")
 def dashboard(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The workspace."),
-    ] = None,
+    folder: Folder = None,
     port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, metavar="N", help="Default: the first free from 8501."),

@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.commands.serve import Folder
-from evalake.cli.options import AllowProduction
+from evalake.cli.options import AllowProduction, Folder
 from evalake.cli.output import Json
 
 

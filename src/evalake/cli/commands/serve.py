@@ -1,22 +1,16 @@
 """Commands that serve the HTTP API, and manage its keys."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from msgspec.structs import asdict
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction
+from evalake.cli.options import AllowProduction, Folder
 from evalake.cli.output import Json, print_json, say, table
 
 if TYPE_CHECKING:
     from evalake.server.keys import Keys
-
-Folder = Annotated[
-    Path | None,
-    typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The workspace."),
-]
 
 keys_app = typer.Typer(
     help="Create, list and revoke the keys of `evalake serve`.",
