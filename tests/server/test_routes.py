@@ -200,9 +200,10 @@ def test_an_endpoint_is_baselined_tested_and_promoted_with_its_saved_key(api):
         return {"reply": "Within 30 days." if allowed else "Who are you?"}
 
     with Service(bot) as service:
-        api("POST", "/projects", {"id": "bot"})
+        assert api("PUT", "/projects/bot", {"trials": 2})["trials"] == 2
+        api.refusal("PUT", "/projects/..~2Fbot", {}, status=404)
         api("POST", "/versions", {"project_id": "bot", "endpoint": {"url": service.url}})
-        headers = {"headers": {"Authorization": "Bearer first-secret-1"}}
+        headers = {"Authorization": "Bearer first-secret-1"}
         api("PUT", "/projects/bot/endpoint-headers", headers)
         api("POST", "/projects/bot/datasets", {"cases": CASES})
         assert api.wait(api("POST", "/projects/bot/baseline"))["result"]["verdict"] == "passed"

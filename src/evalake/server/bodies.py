@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from evalake.targets.spec import EndpointFormat
 
 MAX_DEPTH = 40
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Name = Annotated[str, Field(pattern=NAME)]
 Line = Annotated[str, Field(min_length=1, max_length=2_000)]
 Trials = Annotated[int, Field(ge=1, le=100)]
 Object = dict[str, Any]
@@ -74,10 +75,18 @@ class Confirmation(Body):
 
 
 class EndpointHeaders(Body):
+    """The headers may also be the whole body."""
+
     headers: dict[str, str] = {}
     """Replace those saved before. With none, they are removed."""
     version_id: str | None = None
     """The version whose address they are for. By default, production."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _wrap(cls, value: Any) -> Any:
+        is_bare = isinstance(value, dict) and value.keys().isdisjoint(cls.model_fields)
+        return {"headers": value} if is_bare else value
 
 
 class Change(Body):

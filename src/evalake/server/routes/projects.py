@@ -10,7 +10,7 @@ from evalake.api.editing import Edit, Key, save_edit
 from evalake.api.editing_files import create_evaluation
 from evalake.api.jobs import list_jobs
 from evalake.api.project_deletion import delete_project as delete_everything
-from evalake.errors import InputError
+from evalake.errors import InputError, NotFoundError
 from evalake.parsing import vault
 from evalake.server import bodies, replies
 from evalake.server.access import Caller, require_owner
@@ -81,9 +81,15 @@ def get_project(id: str, work: Served) -> replies.Project:
 
 @router.put("/projects/{id}")
 def update_project(id: str, body: bodies.ProjectSettings, work: Served) -> replies.Project:
-    """Replace the settings that are given. The file keeps its comments."""
+    """Replace the settings that are given, or create the project. The file keeps its comments."""
     with work.lock:
-        project = work.project(id)
+        try:
+            project = work.project(id)
+        except NotFoundError:
+            if not re.fullmatch(bodies.NAME, id):
+                raise
+            new = bodies.NewProject(id=id, **body.model_dump(exclude_unset=True))
+            return create_project(new, work)
         keys: dict[Key, Any] = {(key,): value for key, value in _settings(project, body).items()}
         if ("graders",) in keys:
             keys |= {"evaluators": None, "assertions": None}
