@@ -142,6 +142,15 @@ def test_a_recorded_baseline_spares_productions_calls(shop):
     assert shop.bot.requests[-1].json["model"] == "other"
 
 
+@pytest.mark.parametrize("more", [{"model": "b"}, {"model": "openai/b", "provider": "OpenAI"}])
+def test_a_model_is_named_in_whole_or_in_part(shop, more):
+    ready = shop.pull_request({}, more)
+
+    assert ready.code == 0, ready.log
+    assert "openai/b" in ready.summary
+    assert {request.json["model"] for request in shop.bot.requests} == {"local", "b"}
+
+
 def test_the_baseline_is_found_whatever_the_preview_url(shop):
     staged = shop.evaluation({"endpoint": "${BOT_URL}"}, environments={"ci": {}, "eu": {}})
     shop.commit({"bot/shop.yaml": staged})

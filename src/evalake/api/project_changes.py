@@ -193,18 +193,22 @@ def _merged_endpoint(old: Settings, given: Settings) -> Settings:
     return {key: value for key, value in old.items() if key not in replaced} | given
 
 
+def full_model_name(model: str, provider: str | None, old: Settings) -> str:
+    """As `provider/name`. What is left out is taken from the variant's `old` settings."""
+    is_new, provider = model != old.get("model"), provider and provider.lower()
+    if provider and not is_new:
+        model = model.partition("/")[2] or model
+    if is_new and "/" not in model:
+        provider = provider or _provider(old)
+    return f"{provider}/{model.removeprefix(f'{provider}/')}" if provider else model
+
+
 def _model_name(old: Settings, new: Settings, provider: str | None) -> str:
-    name, was = new["model"], _provider(old)
-    if provider and name == old.get("model"):
-        name = name.partition("/")[2] or name
-    if provider and not name.startswith(f"{provider}/"):
-        name = f"{provider}/{name}"
-    elif "/" not in name and was and name != old.get("model"):
-        name = f"{was}/{name}"
+    name, was = full_model_name(new["model"], provider, old), _provider(old)
     same_address = new.get("base_url") == old.get("base_url") and _calls_model(old)
     if name != old.get("model") or not same_address:
         check_model(name, bool(new.get("base_url")), was if same_address else None)
-    return str(name)
+    return name
 
 
 def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:

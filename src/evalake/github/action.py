@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from evalake.api import change_tests, promotions, runs
 from evalake.api.common import open_store
+from evalake.api.project_changes import full_model_name
 from evalake.errors import CallError, EvalakeError, InputError, SettingError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name
@@ -83,8 +84,6 @@ def cache_entry(inputs: Inputs, job: Job) -> dict[str, str]:
 
 def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> ChangeTest:
     """Against the recorded baseline or, when there is none, the base branch."""
-    if inputs.provider and not inputs.model:
-        raise InputError("The input provider needs a model too.")
     evaluation = runs.load(inputs.evaluation, environment=inputs.environment)
     recorded = Path(inputs.baseline_file or cache_entry(inputs, job)["path"])
     if inputs.baseline_file or recorded.exists():
@@ -92,7 +91,7 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
     stored = find_baseline(open_store(), evaluation.name, evaluation.environment.name, PRODUCTION)
     overrides = Overrides(
         system=read_text(Path(inputs.prompt_file)) if inputs.prompt_file else None,
-        model=f"{inputs.provider}/{inputs.model}" if inputs.provider else inputs.model,
+        model=_model(inputs, evaluation, stored),
         commit=job.commit,
         note=job.title and job.title[:200],
     )
@@ -192,6 +191,16 @@ def publish_failure(message: str, inputs: Inputs, job: Job) -> None:
 
 def is_excused(test: ChangeTest, inputs: Inputs) -> bool:
     return test.verdict == "blocked" and not inputs.fail_on_blocked
+
+
+def _model(inputs: Inputs, evaluation: Evaluation, stored: Baseline | None) -> str | None:
+    if not (inputs.model or inputs.provider):
+        return None
+    name = inputs.candidate or default_variant(evaluation, stored.variant if stored else None)
+    own = evaluation.variant(name).settings
+    if not (model := inputs.model or own.get("model")):
+        raise InputError("The input provider needs a model too.")
+    return full_model_name(model, inputs.provider, own)
 
 
 def _comment(body: str, inputs: Inputs, job: Job) -> str | None:
