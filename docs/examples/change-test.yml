@@ -1,4 +1,5 @@
-# Save as .github/workflows/change-test.yml. OWNER/evalake is the repository that holds evalake.
+# Save as .github/workflows/change-test.yml.
+# Replace OWNER/evalake with your own copy of the evalake repository on GitHub.
 name: Change test
 on: pull_request
 

@@ -1,4 +1,5 @@
-# Save as .github/workflows/record-baseline.yml. OWNER/evalake is the repository that holds evalake.
+# Save as .github/workflows/record-baseline.yml.
+# Replace OWNER/evalake with your own copy of the evalake repository on GitHub.
 # For an endpoint, run this job after the one that deploys main.
 name: Record production
 on:
