@@ -3,11 +3,12 @@ import json
 
 import pytest
 
-from evalake.errors import SettingError
+from evalake.errors import InputError, SettingError
 from evalake.graders.patterns import compile_path, select
 from evalake.parsing.secrets import protect, redact
 from evalake.records import Message, Transcript
 from tests.support.grading import conversation, grade, grades
+from tests.support.service import Service
 
 ORDER = (
     'Sure:\n```json\n{"id": "B7", "total": 5, "paid": true, "note": null, "tags": ["a", "bc"]}\n```'
@@ -223,6 +224,17 @@ def test_the_jsonpath_compliance_suite(shared_data):
             wrong.append(test["name"])
 
     assert (len(suite["tests"]), wrong) == (352, [])
+
+
+def test_a_schemas_reference_is_never_fetched(tmp_path):
+    (tmp_path / "any.json").write_text("{}")
+    with Service(lambda request: {}) as service:
+        for address in (f"{service.url}/any.json", (tmp_path / "any.json").as_uri()):
+            for key in ("$ref", "$schema"):
+                with pytest.raises(InputError, match="Schema is not valid"):
+                    grade({"type": "json-schema", "schema": {key: address}}, "{}")
+
+    assert service.requests == []
 
 
 def test_the_json_schema_suite(shared_data):
