@@ -119,7 +119,7 @@ def test_zip_holds_the_other_five(run):
 
 def test_an_unknown_suffix_writes_nothing(run, capsys):
     assert invoke(["export", "last", "report.pdf"]) == 2
-    assert ".html, .json, .xml, .md, .csv, .zip" in capsys.readouterr().err
+    assert ".html, .json, .jsonl, .xml, .md, .csv, .zip" in capsys.readouterr().err
     assert not Path("report.pdf").exists()
 
 
