@@ -80,6 +80,7 @@ def test_an_agent_tests_a_bad_prompt_applies_the_fix_and_is_ready(project, model
 
     with over_stdio(project) as agent:
         blocked = agent("test_change", wait_s=300)
+        assert agent("get_change_test", id=blocked["test_id"]) == blocked
         [regression] = blocked["regressions"]
         diagnosis = regression["diagnosis"]
         assert (blocked["verdict"], regression["case_id"]) == ("blocked", "refund")

@@ -214,3 +214,8 @@ def test_an_endpoint_is_baselined_tested_and_promoted_with_its_saved_key(api):
 
     assert shipped["result"]["label"] == "v1"
     assert evalake.list_promotions("bot")[0].test_id == started["test_id"]
+
+
+def test_an_unknown_field_is_refused_with_the_nearest_one(shop, api):
+    said = api.refusal("POST", "/projects/shop/test-change", {"system_promt": "Hi"})
+    assert 'Did you mean "system_prompt"?' in said

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from evalake.errors import suggest
 from evalake.targets.spec import EndpointFormat
 
 MAX_DEPTH = 40
@@ -22,9 +23,12 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _plain_json(cls, value: Any) -> Any:
-        """Python's parser lets through what no file could hold."""
+        """Python's parser lets through what no file could hold, and pydantic gives no hint."""
         if isinstance(value, bytes):
             raise ValueError("send JSON, with the header Content-Type: application/json")
+        if isinstance(value, dict) and cls.model_config["extra"] == "forbid":
+            for key in sorted(value.keys() - cls.model_fields.keys()):
+                raise ValueError(f'unknown field "{key[:100]}". {suggest(key, cls.model_fields)}')
         level = [value]
         for _ in range(MAX_DEPTH):
             lists = [each.values() if isinstance(each, dict) else each for each in level]
