@@ -69,7 +69,7 @@ def beside_peers(scratch: Path, peers: Peers, cases: int) -> None:
         large = Job(scratch / "large", mock, cases, 10)
         ours = large.evalake()
         stored = sum(path.stat().st_size for path in large.folder.glob(".evalake/**/*.*"))
-        print("\nThe peers' start-up, as above, is left out of their rates. evalake's is not.")
+        print("\nAt the smaller size, a peer's start-up, as above, is left out of its rate.")
         table("Tool", "Size", "Time", "CPU", "Peak memory", "Trials/s", "evalake is", "Goal")
         our_rate = large.trials / ours.wall_s
         _rate_row("evalake", large, ours, our_rate, "", "")
@@ -78,7 +78,8 @@ def beside_peers(scratch: Path, peers: Peers, cases: int) -> None:
         for name in names:
             job = large if name == "pydantic_evals" else small
             theirs = job.peer(peers, name)
-            rate = job.trials / max(theirs.wall_s - start_up[name], 0.001)
+            excused = 0 if job is large else min(start_up[name], theirs.wall_s / 2)
+            rate = job.trials / (theirs.wall_s - excused)
             goal = f"{GOALS[name]}x" if name in GOALS else ""
             _rate_row(TITLES[name], job, theirs, rate, f"{our_rate / rate:.1f}x", goal)
 
