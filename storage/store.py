@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,8 +63,17 @@ class Store(Manifests):
         self, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
     ) -> Iterator[list[GradedTrial]]:
         """The pages of `trials`, with their grades."""
-        for page in self.trials(run, variant, case_ids):
-            wanted = _narrow(self.scan("grades", run), variant, {trial.case_id for trial in page})
+
+        @cache
+        def cases_in(path: Path) -> set[str]:
+            ids = self._scan("grades", run, [path]).select(pl.col("case_id").unique())
+            return set(collect(ids, path)["case_id"])
+
+        for number, page in enumerate(self.trials(run, variant, case_ids)):
+            ids, paths = {trial.case_id for trial in page}, self.files("grades", run)
+            if number:  # or each page would search every part, and the time grow as a square
+                paths = [path for path in paths if not ids.isdisjoint(cases_in(path))]
+            wanted = _narrow(self._scan("grades", run, paths), variant, ids)
             grades: dict[tuple[str, str, int], list[Grade]] = defaultdict(list)
             for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
                 grades[row.variant, row.case_id, row.trial].append(row.restore())

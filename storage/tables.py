@@ -190,6 +190,20 @@ class ToolCallRow(Struct, gc=False):
             )
 
 
+class _Calls(Struct, gc=False):
+    calls: list[Call] = []
+
+
+class TrialCalls(Struct, gc=False):
+    """A journalled trial, read for its paid calls alone."""
+
+    variant: str
+    case_id: str
+    trial: int
+    transcript: _Calls
+    reused_from: str | None = None
+
+
 class CallRow(Struct, gc=False):
     variant: str | None
     case_id: str | None
@@ -202,7 +216,7 @@ class CallRow(Struct, gc=False):
     latency_ms: float | None
 
     @classmethod
-    def of(cls, call: Call, trial: Trial | None = None) -> "CallRow":
+    def of(cls, call: Call, trial: Trial | TrialCalls | None = None) -> "CallRow":
         return cls(
             trial.variant if trial else None,
             trial.case_id if trial else None,

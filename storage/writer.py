@@ -25,6 +25,7 @@ from evalake.storage.tables import (
     RunRow,
     SummaryRow,
     ToolCallRow,
+    TrialCalls,
     TrialRow,
     VerdictRow,
 )
@@ -116,7 +117,8 @@ class RunWriter:
     def write_calls(self) -> pl.DataFrame:
         """Every call that this run paid for, those of trials that were later replaced too."""
         self.restart("calls")
-        paid = (trial for _, trial in self.trials if trial.reused_from is None)
+        journal = Journal(self.trials.path, TrialCalls)
+        paid = (trial for _, trial in journal if trial.reused_from is None)
         answers = (CallRow.of(call, trial) for trial in paid for call in trial.transcript.calls)
         frames = [
             *self._write_all("calls", answers),

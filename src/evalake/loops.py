@@ -6,6 +6,8 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from evalake.garbage import collecting_rarely
+
 T = TypeVar("T")
 
 
@@ -23,7 +25,8 @@ def run_sync(work: Coroutine[Any, Any, T], *, quick: bool = False) -> T:
     if quick and sys.platform != "win32":
         import uvloop
 
-        return uvloop.run(work)
+        with collecting_rarely():
+            return uvloop.run(work)
     return asyncio.run(work)
 
 

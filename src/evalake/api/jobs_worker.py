@@ -1,6 +1,5 @@
 """The process of one job. It is started in the workspace, with the job's id."""
 
-import gc
 import os
 import signal
 import sys
@@ -15,6 +14,7 @@ from evalake.api.jobs_files import Job, JobFiles, JobProgress
 from evalake.api.jobs_kinds import prepare_job
 from evalake.errors import EvalakeError, Stopped, StoreError
 from evalake.evaluations.workspace import Workspace
+from evalake.garbage import collect_rarely
 from evalake.parsing.secrets import redact
 from evalake.runner.progress import Progress
 
@@ -23,7 +23,7 @@ _TIME_TO_STOP_S = 10
 
 
 def main(job_id: str) -> None:
-    gc.set_threshold(50_000, 20, 100)
+    collect_rarely()
     # A server started in a shell's background hands down an ignored Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     workspace = Workspace.find(Path.cwd())

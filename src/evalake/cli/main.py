@@ -13,6 +13,7 @@ from evalake.cli import commands
 from evalake.cli.app import app
 from evalake.cli.output import BAD_INPUT, UNDECIDED, print_json, say
 from evalake.errors import EvalakeError, InputError
+from evalake.garbage import collect_rarely
 from evalake.parsing.secrets import redact
 
 for module in pkgutil.iter_modules(commands.__path__):
@@ -63,8 +64,7 @@ def invoke(args: Sequence[str]) -> int:
 
 
 def main() -> None:
-    # A run makes millions of short-lived records and almost no cycles.
-    gc.set_threshold(50_000, 20, 100)
+    collect_rarely()
     try:
         sys.exit(invoke(sys.argv[1:]))
     except Exception:

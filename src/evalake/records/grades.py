@@ -85,7 +85,7 @@ def majority_label(labels: Sequence[Label]) -> Label:
     return "pass" if passes > warns else "warn"
 
 
-class GradedTrial(Struct):
+class GradedTrial(Struct, gc=False):
     trial: Trial
     grades: list[Grade]
     label: Label

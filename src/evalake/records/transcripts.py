@@ -13,7 +13,7 @@ MAX_COUNT = 2**31 - 1
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 
 
-class ToolCall(Struct, omit_defaults=True):
+class ToolCall(Struct, omit_defaults=True, gc=False):
     """A tool call and, when it is known, how it ended."""
 
     name: str
@@ -30,7 +30,7 @@ class ToolCall(Struct, omit_defaults=True):
     parent: str | None = None
 
 
-class Message(Struct, omit_defaults=True):
+class Message(Struct, omit_defaults=True, gc=False):
     """One message of a conversation, as text."""
 
     role: str
@@ -49,7 +49,7 @@ class Context(Struct):
     text: str
 
 
-class Turn(Struct, omit_defaults=True):
+class Turn(Struct, omit_defaults=True, gc=False):
     """One model call inside an agent."""
 
     model: str | None = None
@@ -78,7 +78,7 @@ class Call(Struct, omit_defaults=True, gc=False):
     latency_ms: float | None = None
 
 
-class Transcript(Struct, kw_only=True, omit_defaults=True):
+class Transcript(Struct, kw_only=True, omit_defaults=True, gc=False):
     """How one attempt at a case went. Usage and timing are the target's alone."""
 
     messages: list[Message] = []
@@ -120,7 +120,7 @@ class Transcript(Struct, kw_only=True, omit_defaults=True):
         return said or ([] if self.output is None else [self.output])
 
 
-class Trial(Struct, omit_defaults=True):
+class Trial(Struct, omit_defaults=True, gc=False):
     """One attempt at one case by one variant. `trial` counts from 0."""
 
     variant: str
