@@ -229,7 +229,7 @@ def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:
         (f'Version "{name}"', written_settings(project, name), _said_by(project, name))
         for name in project.variants
     ]
-    others += [("Stored production", each.settings, None) for each in project.stored_snapshots()]
+    others += [("Stored production", each.settings, []) for each in project.stored_snapshots()]
     for who, settings, said in [*others, (project.file, {}, _said_by_default(project))]:
         parts = {**settings, **settings.get("endpoint", {})}
         sent = {k: v for k, v in parts.items() if k not in (*_ADDRESS, *_DATA, "endpoint")}
