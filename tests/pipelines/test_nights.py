@@ -52,6 +52,7 @@ def test_a_regression_blocks_is_announced_once_and_can_be_accepted(project, shop
     blocked = project("pipeline", "run", "support", "--night")
 
     assert (blocked.code, "BLOCKED" in blocked.out, "No idea." in blocked.out) == (1, True, True)
+    assert "evalake pipeline accept support.yaml" in blocked.out
     assert baselines(project) == before
     shop.calls()
     assert night(project, "--resume").code == 1
@@ -126,8 +127,9 @@ def test_a_bad_first_night_sets_no_baseline(project, shop):
     assert night(project).json["night"]["verdict"] == "undecided"
     assert project("pipeline", "accept", "support", "--reason", "Why not").code == 2
     shop.before, shop.broken = lambda request: None, {f"q{i}." for i in range(5)}
-    assert night(project).json["night"]["verdict"] == "blocked"
+    low = project("pipeline", "run", "support", "--night")
 
+    assert (low.code, "gate.min_score" in low.out, "pipeline accept" in low.out) == (1, True, False)
     assert (baselines(project), len(shop.alerts)) == ({}, 2)
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from evalake.errors import Stopped
 if TYPE_CHECKING:
     from evalake.assets.stages import Stages
     from evalake.evaluations.outline import Outline
+    from evalake.records.change_tests import ChangeTest
 
 pipeline = typer.Typer(no_args_is_help=True, rich_markup_mode=app.rich_markup_mode)
 app.add_typer(
@@ -37,6 +39,7 @@ app.add_typer(
 )
 
 _STYLES = {"ready": "green", "blocked": "red", "undecided": "yellow", "broken": "magenta"}
+_ABSOLUTE_RULES = ("min_score", "min_pass_rate", "must_pass_tags")
 
 
 @pipeline.command(epilog="Example: evalake pipeline run support.yaml --shards 4")
@@ -217,7 +220,15 @@ def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int
         moved = nightly is not None and nightly.test_id in night.test_ids
         say(f'\nThe baseline "nightly" {"is now this night" if moved else "has not moved"}.')
         if night.verdict == "blocked":
-            name = shlex.quote(stages.evaluation.source.name)
-            say(f'If this is the new normal: evalake pipeline accept {name} --reason "..."')
+            say(_way_on(stages.evaluation.source.name, tests.values()))
     document = msgspec.structs.asdict(night) | {name: tests.get(name) for name in ids}
     return document, {"ready": PASSED, "blocked": FAILED}.get(night.verdict, UNDECIDED)
+
+
+def _way_on(file: str, tests: Iterable["ChangeTest"]) -> str:
+    """Accepting a night moves baselines, which does nothing for a rule that reads none."""
+    blocking = {rule.rule for test in tests for rule in test.rules if rule.effect == "blocked"}
+    if absolute := sorted(f"gate.{rule}" for rule in blocking if rule.endswith(_ABSOLUTE_RULES)):
+        return f"Nights stay blocked until they meet {' and '.join(absolute)}, or {file} asks less."
+    accept = f'evalake pipeline accept {shlex.quote(file)} --reason "..."'
+    return f"If this is the new normal: {accept}"
