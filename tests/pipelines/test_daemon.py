@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 import urllib.request
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ CHECKS = """{
 
 
 def ask(port, query):
+    time.sleep(0.5)  # polling without a pause starves the server of CPU
     body, headers = json.dumps({"query": query}).encode(), {"content-type": "application/json"}
     request = urllib.request.Request(f"http://127.0.0.1:{port}/graphql", body, headers)
     with suppress(OSError), urllib.request.urlopen(request) as reply:
@@ -51,15 +53,15 @@ def test_the_daemon_fires_a_night_whose_regression_fails_the_check(
         wait_until(lambda: dev.poll() is not None or (alerts("blocked") and alerts("broken")), 300)
         assert dev.poll() is None, (tmp_path / "dev.log").read_text()
         wait_until(failed_runs)
-        assert {"key": "dagster/schedule_name", "value": "support_nightly"} in failed_runs()[0][
-            "tags"
-        ]
-        shop.write(name="added")
+        tags = failed_runs()[0]["tags"]
+        # The cases stay as they are, or the file sensor would start a run.
+        shop.write(10, name="added")
         wait_until(lambda: "added" in str(ask(port, "{assetNodes {assetKey {path}}}")))
     finally:
         dev.terminate()
         dev.wait(120)
 
+    assert {"key": "dagster/schedule_name", "value": "support_nightly"} in tags
     assert "Regressed: c3" in alerts("blocked")[0]
     assert all("night of torn" in each and "gone.csv" in each for each in alerts("broken"))
     assert project.sql("from baselines") == baselines
