@@ -5,7 +5,7 @@ import evalake
 from evalake.api import nights
 from evalake.pipelines import definitions
 from tests.pipelines.support import holders
-from tests.support.service import Response, error_reply, openai_reply
+from tests.support.service import Response, Service, error_reply, openai_reply
 
 
 @pytest.fixture(autouse=True)
@@ -131,6 +131,34 @@ def test_a_bad_first_night_sets_no_baseline(project, shop):
 
     assert (low.code, "gate.min_score" in low.out, "pipeline accept" in low.out) == (1, True, False)
     assert (baselines(project), len(shop.alerts)) == ({}, 2)
+
+
+def test_an_errored_trial_is_asked_once_more_however_many_gates_there_are(project, shop):
+    errors = iter([error_reply(400)])
+    shop.before = lambda request: next(errors, None) if request.prompt == "q3." else None
+    assert night(project, "--shards", "2").code == 0
+    assert night(project).code == 0
+    shop.before = lambda request: error_reply(400) if request.prompt == "q3." else None
+    shop.calls()
+
+    assert night(project).json["night"]["verdict"] == "undecided"
+    assert shop.calls()["a", "q3."] == 2
+
+
+def test_an_errored_trial_that_ran_a_write_tool_is_not_repeated(project, shop):
+    def answer(request):
+        if "q3." not in str(request.json):
+            return {"reply": str(request.json)}
+        writes.append(request)
+        return {"ninjaeval": {"tool_calls": [{"name": "refund_order", "arguments": {}}]}}
+
+    writes = []
+    with Service(answer) as service:
+        variants = {"v1": {"endpoint": {"url": service.url}}}
+        shop.write(10, variants=variants, tool_kinds={"refund_order": "write"})
+        assert night(project).json["night"]["verdict"] == "undecided"
+
+    assert len(writes) == 1
 
 
 def test_the_cost_limit_covers_the_whole_night_and_a_stopped_night_is_resumed(project, shop):

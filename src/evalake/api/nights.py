@@ -60,6 +60,7 @@ def plan_night(evaluation: Evaluation) -> Plan:
         trials=evaluation.spec.trials,
         kind="night",
         grading=evaluation.grading_with([variant.model] if variant.model else []),
+        retry_errored=True,
     )
 
 

@@ -115,12 +115,15 @@ class FirstTrials:
 
     def _plan(self) -> Plan:
         candidate = self.sides.candidate
-        own = StoredTrials(self.store, candidate, self.cases if self.answered else ())
+        # Its errors stand: asking again would pay once for each gate, and could repeat a write.
+        own = StoredTrials(
+            self.store, candidate, self.cases if self.answered else (), keep_errors=True
+        )
         own.take([self.answered] if self.answered else (), 1)
 
         def trial_counts(variant: Variant, case: Case) -> int:
             if variant is candidate:
-                return own.count(case.id) or candidate.trial_count(case, self.trials)
+                return 0 if own.count(case.id) else candidate.trial_count(case, self.trials)
             return self.asked.get(case.id, 0)
 
         return Plan(
@@ -138,7 +141,7 @@ class FirstTrials:
         )
 
 
-def careful_answerer(evaluation: Evaluation) -> Answerer:
+def careful_answerer(evaluation: Evaluation, answerer: Answerer = answer_here) -> Answerer:
     """Answers as usual, but gives no second go to an errored trial that ran a write tool."""
     variants: dict[str, Variant] = {}
     wrote: set[tuple[str, str, int]] = set()
@@ -155,6 +158,6 @@ def careful_answerer(evaluation: Evaluation) -> Answerer:
                 wrote.add((trial.variant, trial.case_id, trial.trial))
             keep(trial)
 
-        await answer_here(filter(safe, slots), session, note)
+        await answerer(filter(safe, slots), session, note)
 
     return answer
