@@ -32,7 +32,8 @@ SECTIONS = {
     "features": "Every feature through each interface",
     "pipeline": "Dagster's overhead, and a year of runs",
 }
-ONLY_IN_FULL = ("pipeline",)
+ONLY_IN_FULL = ("interfaces", "dashboard", "pipeline")
+"""Unless they are named."""
 
 
 def run_section(name: str, scratch: Path, options: argparse.Namespace) -> None:

@@ -5,10 +5,10 @@ import shlex
 import shutil
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from benchmarks.harness import EVALAKE, duration, mock_service, row, table, time
 from benchmarks.interfaces import http_client, mcp_client
 
 KINDS = {"short": workloads.short_answers, "long": workloads.long_transcripts}
+SLOW = ("Validate", "Run", "Re-grade", "Behaviour", "Export CSV", "Change test")
 QUERY = "select variant, grader, avg(score) from grades group by all"
 
 Ways = dict[str, Callable[[], object]]
@@ -86,18 +87,22 @@ class Interfaces:
         return load if self._page else None
 
 
-def _features(use: Interfaces, every_run: bool) -> Iterator[tuple[str, Ways]]:
+def _features(use: Interfaces) -> Iterator[tuple[str, Ways]]:
     """In the order in which each leaves what the next needs."""
     cli, python, get, tool, page = use.cli, use.python, use.get, use.tool, use.page
     wait = {"wait_s": 3_600}
     yield "Validate", {"CLI": cli("validate job.yaml"), "Python": python("dry_run", "job")}
-    yield "Run", {"CLI": cli("run job")}
-    if every_run:
-        yield "Run", {"Python": python("run", "job"), "Dagster": cli("pipeline run job")}
-        yield "Run", {"MCP": tool("run_evaluation", **wait), "pytest": use.pytest()}
-    yield "Re-grade", {"CLI": cli("regrade last")}
-    if every_run:
-        yield "Re-grade", {"Python": python("regrade", "last")}
+    yield (
+        "Run",
+        {
+            "CLI": cli("run job"),
+            "Python": python("run", "job"),
+            "Dagster": cli("pipeline run job"),
+            "MCP": tool("run_evaluation", **wait),
+            "pytest": use.pytest(),
+        },
+    )
+    yield "Re-grade", {"CLI": cli("regrade last"), "Python": python("regrade", "last")}
 
     run = python("get_run", "last")().run_id
     old, new = f"{run}:m0", f"{run}:m1"
@@ -164,9 +169,15 @@ def _features(use: Interfaces, every_run: bool) -> Iterator[tuple[str, Ways]]:
             "MCP": tool("sql", query=QUERY),
         },
     )
-    for name, suffix in (("HTML", "html"), ("CSV", "csv"), ("JUnit", "xml")):
-        yield f"Export {name}", {"CLI": cli(f"export {run} out.{suffix}")}
-    yield "Export CSV", {"Python": python("export_run", run, use.folder / "out.csv")}
+    yield "Export HTML", {"CLI": cli(f"export {run} out.html")}
+    yield "Export JUnit", {"CLI": cli(f"export {run} out.xml")}
+    yield (
+        "Export CSV",
+        {
+            "CLI": cli(f"export {run} out.csv"),
+            "Python": python("export_run", run, use.folder / "out.csv"),
+        },
+    )
 
     yield (
         "Change test",
@@ -202,33 +213,31 @@ def _features(use: Interfaces, every_run: bool) -> Iterator[tuple[str, Ways]]:
 
 
 def features(scratch: Path, cases: int, full: bool) -> None:
-    """Unless `full`, the large workloads are run and re-graded through the CLI alone."""
-    taken: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    columns = []
+    """Unless `full`, the largest workload gets the `SLOW` features through one interface."""
+    columns: dict[str, dict[tuple[str, str], str]] = {}
     with mock_service() as mock, sync_playwright() as playwright:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium) if chromium else None
         if not browser:
             print("\nThe dashboard is left out: chromium is not installed.")
-        for size in ((50, 2), (cases, 10)):
-            for kind, write in KINDS.items():
-                columns.append(column := f"{size[0]:,} x {size[1]}, {kind}")
-                folder = scratch.resolve() / f"{kind}-{size[0]}-{size[1]}"
-                write(folder, mock.url, *size)
-                with ExitStack() as stack:
-                    use = Interfaces(folder, browser, stack)
-                    for feature, ways in _features(use, full or size[1] == 2):
-                        for interface, work in ways.items():
-                            if work:
-                                taken[feature, interface][column] = _time(work)
-                                cell = taken[feature, interface][column]
-                                print(f"{column}: {feature}, {interface}: {cell}", file=sys.stderr)
+        for size, (kind, write) in product(((50, 2), (cases, 10)), KINDS.items()):
+            folder = scratch.resolve() / str(len(columns))
+            write(folder, mock.url, *size)
+            brief = not full and (size[1], kind) == (10, "long")
+            with ExitStack() as stack:
+                taken = dict(_time_all(Interfaces(folder, browser, stack), brief))
+            columns[f"{size[0]:,} x {size[1]}, {kind}"] = taken
     table("Feature", "Interface", *columns)
-    for names, cells in taken.items():
-        row(*names, *(cells.get(column, "-") for column in columns))
+    for names in next(iter(columns.values())):
+        row(*names, *(taken.get(names, "-") for taken in columns.values()))
 
 
-def _time(work: Callable[[], object]) -> str:
-    started = time.perf_counter()
-    work()
-    return duration(time.perf_counter() - started)
+def _time_all(use: Interfaces, brief: bool) -> Iterator[tuple[tuple[str, str], str]]:
+    for feature, ways in _features(use):
+        for interface, work in islice(ways.items(), 1 if brief and feature in SLOW else None):
+            if work:
+                started = time.perf_counter()
+                work()
+                taken = duration(time.perf_counter() - started)
+                print(f"{feature}, {interface}: {taken}", file=sys.stderr)
+                yield (feature, interface), taken

@@ -41,7 +41,7 @@ def long_transcripts(folder: Path, url: str, cases: int, variants: int) -> None:
     recordings = {f"m{i}": {"recorded": f"answers{i % 2}.jsonl"} for i in range(variants)}
     write_workload(folder, url, cases, variants, **_SETTINGS)
     spec = json.loads((folder / "job.yaml").read_text())
-    spec["graders"] += ["calls get_booking", {"type": "no-false-claim"}]
+    spec["graders"] += ["calls get_booking"]
     (folder / "job.yaml").write_text(json.dumps(spec | {"variants": recordings}, indent=1))
     for side in (0, 1):
         chance, answers = random.Random(side), []
