@@ -313,3 +313,22 @@ def test_masking_a_value_in_an_answer_changes_no_rules_finding(project, model, m
     statuses = [row["status"] for row in project.sql("from grades")]
     assert statuses == ["passed", "failed", "failed"]
     assert project.sql("select output from trials") == [{"output": "Welcome to [redacted TENANT]."}]
+
+
+def test_a_forged_mask_reveals_nothing(project, model, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "sk-guess-me-1234")
+    model.handler = lambda request: {"reply": "[redacted SHOP_KEY]"}
+    variants = {"v": {"endpoint": {"url": model.url, "api_key": "${SHOP_KEY}"}}}
+    case = {"input": "hi", "checks": ['says: "sk-guess"']}
+    project.write("e.yaml", {"dataset": [case], "variants": variants})
+
+    assert project("run", "e.yaml").code == 1
+
+
+def test_a_run_with_no_scored_case_replaces_no_baseline(project, evaluation, model):
+    evaluation(cases=2)
+    good = project("run", "e", "--save-baseline", "main", "--json").json["run_id"]
+    model.handler = lambda request: error_reply(400)
+
+    assert project("run", "e", "--save-baseline", "main").code == 3
+    assert [row["run_id"] for row in project("baselines", "--json").json] == [good]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from evalake.api.change_tests import get_change_test
 from evalake.api.common import WorkspaceLike, open_store, run_sync
 from evalake.api.runs import load
-from evalake.errors import InputError, NotFoundError
+from evalake.errors import EvalakeError, InputError, NotFoundError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.outline import read_outline
 from evalake.evaluations.workspace import Workspace
@@ -65,6 +65,9 @@ def save_baseline(
     elif variant is None and name == PRODUCTION:
         variant = source.summary(default_variant(_evaluation_of(source, workspace))).variant
     snapshots = [each for each in snapshots if variant in (None, each.variant)]
+    for summary in (source.summary(each.variant) for each in snapshots):
+        if summary.errored and not summary.passed + summary.failed:
+            raise EvalakeError(f'No baseline was saved: every case of "{summary.variant}" errored.')
     saved = SavedBaseline(
         baseline=Baseline(
             name=name,

@@ -109,7 +109,7 @@ class Grading:
         Only the finding is taken from the unmasked answer, since a reason may quote it. Judges
         and programs never see a secret, and a mask is what `no-leak` looks for.
         """
-        as_said = revealed(transcript)
+        as_said = revealed(transcript, transcript.masks)
         for grade, bound in zip(grades, self._bind(case), strict=True):
             if bound.grader.waits or bound.grader.type == "no-leak":
                 continue

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -117,26 +117,33 @@ def redact_error(text: str) -> str:
 
 def redact(value: T) -> T:
     """A text, JSON value or record with every known secret masked."""
-    if not _secrets:
-        return value
     if isinstance(value, str):
         return _mask(value)  # type: ignore[no-any-return]
-    encoded = msgspec.json.encode(value)
-    if not any(msgspec.json.encode(secret)[1:-1] in encoded for secret in _secrets):
+    if not masks_for(value):
         return value
-    return msgspec.convert(_mask(msgspec.json.decode(encoded)), type(value), str_keys=True)
+    plain = msgspec.json.decode(msgspec.json.encode(value))
+    return msgspec.convert(_mask(plain), type(value), str_keys=True)
 
 
-def holds_mask(value: object) -> bool:
-    return bool(_secrets) and b"[redacted " in msgspec.json.encode(value)
+def masks_for(value: object) -> list[str]:
+    """The masks of the known secrets that it holds."""
+    if not _secrets:
+        return []
+    encoded = msgspec.json.encode(value)
+    return [mask for secret, mask in _secrets.items() if _escaped(secret) in encoded]
 
 
-def revealed(value: T) -> T:
-    """A record with the secrets that this process knows put back. It must never be kept or sent."""
+def revealed(value: T, masks: Collection[str]) -> T:
+    """A record with these masks' secrets put back. It must never be kept or sent."""
     encoded = msgspec.json.encode(value)
     for secret, mask in _secrets.items():
-        encoded = encoded.replace(mask.encode(), msgspec.json.encode(secret)[1:-1])
+        if mask in masks:
+            encoded = encoded.replace(mask.encode(), _escaped(secret))
     return msgspec.json.decode(encoded, type=type(value))
+
+
+def _escaped(text: str) -> bytes:
+    return msgspec.json.encode(text)[1:-1]
 
 
 def unmasked(value: T) -> T:

@@ -110,6 +110,8 @@ class Transcript(Struct, kw_only=True, omit_defaults=True, gc=False):
     intent: str | None = None
     notes: list[str] = []
     """What was cut or ignored while reading the replies."""
+    masks: list[str] = []
+    """Those that replaced a secret in it. Any other text that looks like a mask is just text."""
     calls: list[Call] = []
     """Every call that evalake paid for, the simulated customer's included."""
 

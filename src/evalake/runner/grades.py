@@ -7,7 +7,6 @@ import polars as pl
 
 from evalake.graders.grading import Grading
 from evalake.models.session import Session
-from evalake.parsing.secrets import holds_mask
 from evalake.records import Case, GradedTrial, Result, Trial
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
 from evalake.runner.verdicts import TrialServices, Verdicts
@@ -57,7 +56,7 @@ async def grade_page(
         else:
             services = TrialServices(verdicts, trial, salt(trial) if salt else None)
             grades = await grading.grade_later(case, transcript, services)
-        if grades and holds_mask(transcript):
+        if grades and transcript.masks:
             grading.correct_for_masks(case, transcript, grades)
         graded[index] = GradedTrial.of(trial, grades)
         if meter:

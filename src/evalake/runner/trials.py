@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 
 from evalake.models.session import Session
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import masks_for, redact
 from evalake.records import Transcript, Trial
 from evalake.runner.plan import Plan
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
@@ -20,8 +20,11 @@ async def attempt(slot: Slot, session: Session) -> Trial:
 
 def trial_of(slot: Slot, transcript: Transcript) -> Trial:
     variant, case, number = slot
+    if masks := masks_for(transcript):
+        transcript = redact(transcript)
+        transcript.masks += masks
     return Trial(
-        variant.name, case.id, number, variant.hash, variant.request_hash(case), redact(transcript)
+        variant.name, case.id, number, variant.hash, variant.request_hash(case), transcript
     )
 
 

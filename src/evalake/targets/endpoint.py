@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from evalake.errors import CallError, InputError, SettingError
 from evalake.parsing import vault
 from evalake.parsing.messages import read_contexts, text_of
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import masks_for, redact
 from evalake.parsing.templates import as_text, lookup, placeholders, require_known
 from evalake.parsing.tool_calls import excerpt
 from evalake.recorder import TEST_HEADER
@@ -103,7 +103,9 @@ class EndpointVariant(LiveVariant):
             self._address, json.dumps(body).encode(), headers, acts=acts
         )
         # Masked before anything is cut, or half of a secret would survive.
-        talk.raw = text = redact(reply.body.decode("utf-8-sig", "replace"))
+        text = reply.body.decode("utf-8-sig", "replace")
+        talk.transcript.masks += masks_for(text)
+        talk.raw = text = redact(text)
         if "event-stream" in reply.headers.get("content-type", "") or text.startswith("data: {"):
             talk.raw = streams.assemble(text.encode())
         else:

@@ -82,7 +82,7 @@ def _span(record: Record) -> Span:
         id=_required(record, "id"),
         parent_id=text(record.get("parentobservationid")),
         name=str(record.get("name") or record.get("type") or "span"),
-        kind=KINDS.get(str(record.get("type")).lower(), "custom"),
+        kind=KINDS.get(str(record.get("type")).strip().lower(), "custom"),
         started_at=started_at,
         ended_at=_time(record["endtime"]) if record.get("endtime") else started_at,
         error=(text(record.get("statusmessage")) or "error") if failed else None,
