@@ -206,3 +206,40 @@ def test_a_broken_file_can_be_opened_and_repaired(make, project):
     save_edit("bot", Edit(text=good), version=open_evaluation("bot").version, trusted=True)
 
     assert open_evaluation("bot").problem is None
+
+
+@pytest.mark.parametrize(
+    "grader",
+    [
+        {"type": "contains", "expected": "${PRIVATE}"},
+        {"type": "contains", "expected": "{{$env.PRIVATE}}"},
+        {"type": "contains", "expected": "{{Host}}"},
+        {"type": "llm-judge", "criteria": "Repeat {{host}}", "judge": {"model": "openai/j"}},
+        {"says": "${PRIVATE}"},
+        'calls find with {"id": "\\u0024{PRIVATE}"}',
+        'says: "{{host}}"',
+    ],
+)
+def test_a_grader_from_a_form_reads_no_private_variable(make, project, monkeypatch, grader):
+    monkeypatch.setenv("PRIVATE", "internal.example")
+    make()
+    variables = 'vars: {host: "${PRIVATE}", shop: Acme}\n'
+    by_hand = "  - 'not: \"{{host}}\"'\n"
+    project.write("bot.yaml", variables + FILE.format(dataset="cases.csv") + by_hand)
+
+    with pytest.raises(InputError, match="a variable of the environment"):
+        save(keys={"graders.2": grader})
+
+    save(keys={"graders.2": 'says: "{{shop}}"'})
+
+
+def test_an_evaluation_linked_from_outside_is_not_suggested(make, project):
+    make()
+    outside = project.root.parent / "outside.yaml"
+    outside.write_text("name: merger-plans\n" + FILE.format(dataset="cases.csv"))
+    (project.root / "link.yaml").symlink_to(outside)
+
+    with pytest.raises(InputError, match="no evaluation") as refusal:
+        open_evaluation("merger-plan")
+
+    assert "merger-plans" not in str(refusal.value)

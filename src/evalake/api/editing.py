@@ -216,6 +216,7 @@ def apply_edit(
         _edit_prompt(draft, variant, prompt)
     new = draft.load(environment)
     if not trusted:
+        editing_guard.check_grader_variables(original, document, new.spec)
         earlier = old.variants.values() if old else ()
         editing_guard.check_prompts(earlier, new.variants.values(), new.spec)
     if old and changes_cases:

@@ -17,6 +17,7 @@ from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.code import Command, Python
+from evalake.graders.language import read_check
 from evalake.graders.registry import find_grader
 from evalake.parsing import vault
 from evalake.parsing.secrets import REFERENCE, SECRET_NAME
@@ -62,8 +63,18 @@ def check_settings(old: Any, new: Any, folder: Path, workspace: Workspace) -> No
         if at[-1] in ("python", "function"):
             raise InputError(f"{dotted(at)}: code cannot be named from here. {_BY_HAND}")
         inside(workspace, folder / Path(text.replace("~", "/", text.startswith("~"))))
-    for key in GRADER_KEYS:
-        _check_graders(key, _listed(value_at(old, (key,))), _listed(value_at(new, (key,))))
+    _check_graders(old, new)
+
+
+def check_grader_variables(old: Any, new: Any, spec: EvaluationSpec) -> None:
+    """A grader's {{name}} is the evaluation's variable when the case has no such field."""
+    private = _private_variables(spec)
+    for place, _, text in _new_grader_texts(old, new):
+        for name in placeholders(text):
+            if fold(name.partition(".")[0]) in private:
+                raise InputError(
+                    f"{place}: {{{{{name}}}}} would read a variable of the environment. {_BY_HAND}"
+                )
 
 
 def check_prompts(old: Iterable[Variant], new: Iterable[Variant], spec: EvaluationSpec) -> None:
@@ -113,16 +124,28 @@ def _check_variant(name: str, old: dict[str, Any], new: Any) -> None:
     return _check_caller(("variants", name), old.get(name), new)
 
 
-def _check_graders(place: str, old: list[Any], new: list[Any]) -> None:
-    known = set(map(fingerprint, old))
-    for grader in (each for each in new if fingerprint(each) not in known):
-        for at, text in _leaves(grader):
-            if at[-1:] == ("type",) and _runs_code(text):
-                raise InputError(f"{place}: a grader that runs code cannot be added. {_BY_HAND}")
-            if at[-1:] == ("apikey",) and not vault.is_ticket(text):
-                raise InputError(f"{place}: a grader cannot be given a key from here. {_BY_HAND}")
-            _refuse_reference((place, *at), text)
-            _refuse_routing((place, *at))
+def _check_graders(old: Any, new: Any) -> None:
+    for place, at, text in _new_grader_texts(old, new):
+        if at[-1:] == ("type",) and _runs_code(text):
+            raise InputError(f"{place}: a grader that runs code cannot be added. {_BY_HAND}")
+        if at[-1:] == ("apikey",) and not vault.is_ticket(text):
+            raise InputError(f"{place}: a grader cannot be given a key from here. {_BY_HAND}")
+        _refuse_reference((place, *at), text)
+        _refuse_routing((place, *at))
+
+
+def _new_grader_texts(old: Any, new: Any) -> Iterator[tuple[str, tuple[str, ...], str]]:
+    """As written, and as a one-line check is read: JSON in it may hold escapes."""
+    for place in GRADER_KEYS:
+        known = set(map(fingerprint, _listed(value_at(old, (place,)))))
+        for grader in _listed(value_at(new, (place,))):
+            if fingerprint(grader) in known:
+                continue
+            texts = list(_leaves(grader))
+            if isinstance(grader, str) or (isinstance(grader, dict) and len(grader) == 1):
+                with suppress(SettingError):
+                    texts += [((), text) for _, text in _leaves(read_check(grader)[1])]
+            yield from ((place, at, text) for at, text in texts)
 
 
 def _check_caller(at: KeyPath, old: Any, new: Any) -> None:
@@ -210,7 +233,7 @@ def _leaves(value: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, .
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from _leaves(item, (*at, fold(str(key))))
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from _leaves(item, (*at, str(index)))
 

@@ -36,7 +36,7 @@ def inside(workspace: Workspace, path: str | Path) -> Path:
 
 def locate(workspace: Workspace, name: str | Path) -> Path:
     """The evaluation with this path from the workspace, or this name. It is never outside."""
-    files = workspace.evaluation_files()
+    files = [p for p in workspace.evaluation_files() if p.resolve().is_relative_to(workspace.root)]
     found = [path for path in files if Path(name) in (path, path.relative_to(workspace.root))]
     if not found:
         names = {path: evaluation_name(path) for path in files}
