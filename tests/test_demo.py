@@ -20,8 +20,10 @@ def test_the_demo_shows_a_real_regression_and_leaves_a_history(project):
     assert "+Only pending orders can be cancelled." in output.out
     assert "evalake dashboard" in output.out
     tests = project.sql("select distinct test_id, verdict from change_tests")
-    assert sorted(test["verdict"] for test in tests) == ["blocked", "ready"]
-    assert len(project.sql("from baselines where test_id is not null")) == 1
+    assert sorted(test["verdict"] for test in tests) == ["blocked", "ready", "ready"]
+    assert project.sql("select verdict from nights") == [{"verdict": "ready"}]
+    tested = project.sql("select name from baselines where test_id is not null order by name")
+    assert tested == [{"name": "nightly"}, {"name": "production"}]
     assert len(project.sql("select distinct run_id from score_trends")) >= 5
     assert project.sql("select distinct case_id from results where flaky") == [
         {"case_id": "vague-complaint"}

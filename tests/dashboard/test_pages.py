@@ -21,6 +21,7 @@ def link(page, name):
 def test_a_regression_is_found_from_the_overview_and_its_cause_read(demo, page):
     page.goto(demo)
     expect(page.locator(".standing")).to_contain_text("blocked")
+    expect(page.locator(".standing")).to_contain_text("Last night")
 
     link(page, "cancel-delivered").first.click()
 

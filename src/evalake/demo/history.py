@@ -5,6 +5,7 @@ import dataclasses
 import msgspec
 
 from evalake.api.change_tests import change_test, plan_change_test, start_change_test
+from evalake.api.nights import Terms, advance_nightly, gate_night, plan_night
 from evalake.api.promotions import list_promotions, promote, save_baseline
 from evalake.api.reviews import review
 from evalake.api.runs import load, prepare, run
@@ -20,11 +21,12 @@ _DRAFTS = (("Items can", "Shipping", "Only pending"), ("Items can", "Shipping"),
 
 
 def run_demo(workspace: Workspace) -> ChangeTest:
-    """Test v2 against production. The first time, v1 is drafted, tested and promoted before."""
+    """Test v2 against production. The first time, v1 is shipped and has a night before that."""
     file = workspace.root / SAMPLE_FILE
     evaluation = load(file, workspace=workspace)
     if not list_promotions(evaluation.name, workspace=workspace):
         _ship_v1(evaluation)
+        _pass_a_night(evaluation)
     # Several trials, so that the case on which the bot wavers shows as flaky.
     run(file, variants=["v1", "v2"], trials=3, workspace=workspace)
     test = change_test(file, candidate="v2", workspace=workspace)
@@ -48,6 +50,15 @@ def _ship_v1(evaluation: Evaluation) -> None:
     test = start_change_test(plan_change_test(evaluation, candidate="v1"))
     if test.verdict == "ready":
         promote(test.test_id, workspace=workspace)
+
+
+def _pass_a_night(evaluation: Evaluation) -> None:
+    """What `evalake pipeline run --night` does, without waiting for Dagster to load."""
+    prepared = dataclasses.replace(prepare(evaluation, RunConfig()), plan=plan_night(evaluation))
+    made = prepared.start().run
+    night = gate_night(evaluation, made.run_id, made, Terms())
+    if night.verdict == "ready":
+        advance_nightly(evaluation, night, Terms())
 
 
 def _draft(evaluation: Evaluation, lacking: tuple[str, ...]) -> Evaluation:
