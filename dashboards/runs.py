@@ -1,21 +1,32 @@
 """Choosing runs and baselines, the same way on every page."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+
+import streamlit as st
 
 from evalake.api.common import open_store
 from evalake.api.history import list_baselines
 from evalake.api.insights import finished_runs
 from evalake.dashboards import context, links, widgets
-from evalake.errors import InputError
+from evalake.errors import InputError, NotFoundError
 from evalake.records import Run
 from evalake.records.change_tests import PRODUCTION
+from evalake.storage.names import Selection
 
 NONE = "none"
 
 
 def listed(title: str) -> list[Run]:
-    """The finished runs. When there are none, the page says so under its title."""
-    runs = finished_runs(workspace=context.workspace())
+    """The finished runs. When there are none, the page says so under its title.
+
+    Clicks within the runs that the address names do not list the store again.
+    """
+    asked = st.query_params.get_all("run")
+    listed_for, runs = st.session_state.get("listed", (None, []))
+    if not (runs and asked and asked == listed_for):
+        runs = finished_runs(workspace=context.workspace())
+        st.session_state["listed"] = asked, runs
     if not runs:
         widgets.header(title)
         widgets.empty(
@@ -29,8 +40,18 @@ def listed(title: str) -> list[Run]:
     return runs
 
 
+def selected(name: str) -> Selection:
+    """Our links hold `RUN_ID:VARIANT`, which needs no search of every run and baseline."""
+    store = open_store(context.workspace())
+    run_id, _, variant = name.partition(":")
+    with suppress(NotFoundError):
+        if variant and (run := store.run(run_id)).status == "finished":
+            return Selection(run, run.summary(variant).variant)
+    return store.resolve(name)
+
+
 def named(name: str) -> Run:
-    run = open_store(context.workspace()).resolve(name).run
+    run = selected(name).run
     if not run.variants:
         raise InputError(f"Run {run.run_id} is a {run.kind} run: it has trials, and no results.")
     return run
@@ -44,7 +65,7 @@ def is_production(evaluation: str, environment: str | None) -> bool:
 
 def pinned(name: str) -> str:
     """`RUN:VARIANT` or the run's id, for a name such as `last` that may move."""
-    selection = open_store(context.workspace()).resolve(name)
+    selection = selected(name)
     return ":".join(filter(None, (selection.run.run_id, selection.variant)))
 
 

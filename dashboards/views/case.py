@@ -96,7 +96,7 @@ def _choose_baseline(shown: Side, related: list[Run]) -> str | None:
 
 def _baseline(shown: Side, name: str) -> Side | None:
     store, result = open_store(context.workspace()), shown.detail.result
-    column = choose_columns(store, [Selection(shown.run, result.variant)], store.resolve(name))[0]
+    column = choose_columns(store, [Selection(shown.run, result.variant)], runs.selected(name))[0]
     if (match := column.baseline) is None:
         return None
     try:

@@ -139,3 +139,17 @@ def test_a_label_keeps_streamlits_own_markup_inert():
     shown = widgets.label(":red[x] :smile: ![a](b) $x$").replace("\u2060", "|")
 
     assert shown == r":|red\[x\] :|smile: !\[a\](b) \$x\$"
+
+
+@pytest.mark.parametrize("name", ["matrix", "case"])
+def test_a_click_within_a_run_does_not_list_the_store_again(project, view, monkeypatch, name):
+    store_run(project.root, {"v1": {"a": 1, "b": 1}})
+    store_run(project.root, {"v1": {"a": 1, "b": answer(0.1, output="Go away.")}})
+    app = view(name, run="run-2", baseline="run-1:v1", case="a")
+    monkeypatch.setattr(type(open_store()), "runs", None)
+
+    app.query_params.update(case="b", filter="regressed")
+    app.run()
+
+    assert not app.exception
+    assert "regressed" in html(app)
