@@ -42,6 +42,7 @@ def test_markup_stays_text_on_every_page_and_formulas_in_downloads(project, dash
         "run?tab=graders",
         *(f"case?tab={tab}" for tab in ("conversation", "trace", "trials", "history", "fields")),
         "test",
+        *(f"evaluations?tab={tab}" for tab in ("runs", "cases", "variants", "graders", "gate")),
         "sql?" + urlencode({"query": "select output from trials order by output"}),
     ]
     for view in views:
@@ -62,6 +63,25 @@ def test_markup_stays_text_on_every_page_and_formulas_in_downloads(project, dash
     page.goto(f"{url}/run?" + urlencode({"run": MARKUP[1:]}))
     expect(page.get_by_role("alert")).to_contain_text("No finished run")
     assert [path for path in asked if "fetched" in path] == []
+
+
+def test_markup_stays_text_in_the_playground(project, dashboard, page):
+    project.write("bot.py", "def reply(message):\n    return message\n")
+    project.write("cases.jsonl", [{"id": "a", "input": "Hi", "expected": "Hi"}])
+    variants = {MARKUP: {"python": "bot.py:reply"}}
+    project.write("echo.yaml", {"name": MARKUP, "dataset": "cases.jsonl", "variants": variants})
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+
+    page.goto(f"{dashboard(project.root)}/setup?tab=playground")
+    page.get_by_label("Input", exact=True).fill(MARKUP)
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator(".step .text")).to_have_text([MARKUP, MARKUP])
+    page.get_by_role("button", name="Add to dataset").click()
+    expect(page.get_by_text("Added 1 case")).to_be_visible()
+
+    assert page.locator("[data-testid=stMain] :is(img, .katex)").count() == 0
+    assert [url for url in asked if urlsplit(url).path.startswith("/fetched")] == []
 
 
 def test_sql_neither_writes_nor_reads_outside_the_store(project, dashboard, page):
