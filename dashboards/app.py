@@ -33,7 +33,7 @@ _NAME = (
 
 def main() -> None:
     icon = _ICON.format(width=32, name="")
-    st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=240)
+    st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=256)
     st.logo(_ICON.format(width=150, name=_NAME), icon_image=icon, size="large")
     pages = {
         name: st.Page(

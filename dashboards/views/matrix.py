@@ -34,14 +34,16 @@ _FORMATS = {".csv": "CSV", ".json": "JSON", ".md": "Markdown", ".html": "HTML"}
 def page() -> None:
     if not (listed := runs.listed("Matrix")):
         return
-    widgets.header("Matrix")
+    with (title := st.container(horizontal=True, vertical_alignment="center")):
+        widgets.header("Matrix")
     whole = _choose_matrix(listed)
     for warning in whole.warnings:
         widgets.notice(warning, "warn")
     with st.container(horizontal=True, vertical_alignment="center"):
-        chips = st.container()
+        chips = st.container(key="filters")
         view = _choose_view(whole)
-        shown = whole.viewed(view)
+    shown = whole.viewed(view)
+    with title:
         widgets.exports("matrix", _FORMATS, lambda path: export_matrix(shown, path))
     with chips:
         filters = [(n, n.replace("_", " ").capitalize(), shown.counts[n]) for n in _filters(shown)]
@@ -98,7 +100,7 @@ def _read(run_ids: tuple[str, ...], baseline: str | None, threshold: float) -> M
 
 def _choose_view(whole: Matrix) -> View:
     """What the address asks for, less whatever this matrix does not have."""
-    small: dict[str, Any] = {"label_visibility": "collapsed", "width": 150}
+    small: dict[str, Any] = {"label_visibility": "collapsed", "width": 140}
     search = links.param("search")
     st.text_input(
         "Find a case",

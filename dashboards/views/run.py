@@ -38,7 +38,7 @@ def page() -> None:
         return
     run = runs.named(links.param("run") or listed[0].run_id)
     links.pin(run=run.run_id)
-    with st.container(horizontal=True, vertical_alignment="center"):
+    with st.container(horizontal=True, vertical_alignment="center", key="title"):
         widgets.draw("run", "title", run)
         options = runs.choices(listed) | runs.choices([run])
         links.choose(
