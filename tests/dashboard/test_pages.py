@@ -125,9 +125,8 @@ def test_a_blocked_change_is_promoted_only_with_a_reason(project, demo, page):
 
     expect(page.get_by_text("is production now. Reason: The shop now")).to_be_visible()
     assert "production: v2" in (project.root / "support.yaml").read_text()
-    assert project.sql("select variant, reason from baselines where is_current") == [
-        {"variant": "v2", "reason": "The shop now cancels any order."}
-    ]
+    current = "select variant, reason from baselines where is_current and name = 'production'"
+    assert project.sql(current) == [{"variant": "v2", "reason": "The shop now cancels any order."}]
 
 
 def test_a_case_is_run_again_and_opens_beside_its_earlier_result(project, demo, page):
