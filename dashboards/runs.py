@@ -23,6 +23,7 @@ def listed(title: str) -> list[Run]:
     Clicks within the runs that the address names do not list the store again.
     """
     asked = st.query_params.get_all("run")
+    runs: list[Run]
     listed_for, runs = st.session_state.get("listed", (None, []))
     if not (runs and asked and asked == listed_for):
         runs = finished_runs(workspace=context.workspace())
