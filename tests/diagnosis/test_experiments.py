@@ -47,7 +47,7 @@ def test_a_change_test_names_the_line_and_proves_the_fix(desk):
     sample = desk.cli.sql(
         "select distinct case_id from trials join runs using (run_id) where kind = 'diagnosis'"
     )
-    assert len(sample) == 6
+    assert len(sample) == 4
     assert (desk.root / "v2.md").read_text().splitlines() == EDITED
 
 
@@ -145,6 +145,22 @@ def test_one_search_serves_fifty_cases_and_the_odd_one_out_gets_its_own(desk):
     assert test.diagnosis_calls <= 2 * 25 + 50
 
 
+def test_under_noise_a_further_case_costs_about_one_trial_and_is_not_called_proved(desk):
+    desk.write(EDITED, cases=40, gate={"confirm": False}, concurrency=1)
+    broken = when(*(f"c{n}" for n in range(30)))
+    desk.breaks = broken
+    desk.test(diagnose=False)
+    before = desk.calls
+    desk.breaks = lambda sent: broken(sent) != ((desk.calls - before) % 10 == 2)
+
+    found = desk.diagnosed().values()
+
+    assert [each.culprits[0].after for each in found] == [BAD] * 30
+    assert desk.calls - before <= 30 + 45
+    for each in found:
+        assert (each.fix.status == "confirmed") == (each.case_id == each.group)
+
+
 def test_a_fix_that_breaks_a_passing_case_is_not_confirmed_or_applied(desk):
     desk.write(EDITED, cases=40)
     desk.breaks = lambda sent: sent["case"] == ("c3" if BAD in sent["lines"] else "c38")
@@ -163,7 +179,7 @@ def test_a_test_of_one_case_still_tries_its_fix_on_others(desk):
 
     fix = desk.test(case_ids=["c3"]).regressions[0].diagnosis["fix"]
 
-    assert "5 passing cases still passed" in fix["detail"]
+    assert "3 passing cases still passed" in fix["detail"]
 
 
 def test_a_failure_that_does_not_repeat_is_not_blamed_on_a_line(desk):
@@ -209,7 +225,7 @@ def test_max_cost_covers_the_gate_and_diagnosis_together(desk):
     test = desk.test(max_cost=cap + 0.5)
     assert test.regressions[0].diagnosis["finished"]
     shutil.rmtree(desk.root / ".evalake")
-    test = desk.test(max_cost=test.cost_usd - 0.12)
+    test = desk.test(max_cost=test.cost_usd - 0.05)
 
     assert test.verdict == "blocked"
     assert "cost limit" in test.regressions[0].diagnosis["evidence"]

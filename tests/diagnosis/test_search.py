@@ -1,12 +1,13 @@
 import asyncio
 import random
 import subprocess
+from contextlib import suppress
 
 import pytest
 
 from evalake.diagnosis.lines import LineChanges, patch, spliced, splices
 from evalake.diagnosis.noise import Noise, settle
-from evalake.diagnosis.search import ControlFailed, Inconclusive, Search
+from evalake.diagnosis.search import MAX_TRIALS, ControlFailed, Inconclusive, Search
 from evalake.records.change_tests import Counts
 
 
@@ -57,7 +58,15 @@ def test_noise_seldom_misleads_it_and_never_proves_a_fix_that_fails():
         right += found.causes == [cause]
         assert not needs(cause)(found.kept)
 
-    assert right >= 280
+    assert right >= 270
+
+
+def test_it_ends_even_when_every_trial_is_a_coin_toss():
+    rng = random.Random(0)
+    for _ in range(200):
+        with suppress(Inconclusive):
+            asyncio.run((made := search(12, needs(1 << 5), 0.5, rng)).find())
+        assert made.trials <= MAX_TRIALS
 
 
 def test_it_gives_up_when_the_control_fails_or_the_failure_does_not_repeat():

@@ -31,8 +31,10 @@ from evalake.targets.variant import Variant
 Keep = Callable[[Subject, Diagnosis], None]
 
 _MOST_FAILED_CONTROLS = 3
-_SURE = 20
-"""The odds at which a failure is taken to repeat."""
+_SAMPLE = 3
+"""Undoing a change mostly endangers the cases that it improved, and those are tried first."""
+_SURE = 8
+"""The odds at which a failure is taken to repeat, or to share a cause."""
 _CAUSES: dict[Kind, Cause] = {
     "prompt": "prompt_issue",
     "tool": "tool_issue",
@@ -133,7 +135,7 @@ class Experiments:
         else:
             fix = variant_fix(lab, fixed, cause, how_to_undo(undone))
             if found.proved:
-                fix = await tried_on_sample(lab, fix, fixed, self._noise)
+                fix = await tried_on_sample(lab, fix, fixed, self._noise, _SAMPLE)
             else:
                 fix.detail = "That is too unsteady to prove it."
         diagnosis = Diagnosis(
@@ -173,15 +175,16 @@ class Experiments:
             with suppress(Inconclusive):
                 if await self._shares(explanation, subject, counts, alike, repeats):
                     del self._pending[subject.case.id]
-                    self._keep(subject, _shared(explanation, counts))
+                    proved = self._is_steady(subject, counts)
+                    self._keep(subject, _shared(explanation, counts, proved))
 
         width = lab.linked.session.limits.concurrency
         # If the budget ends the round, the cases that need no more trials are still kept.
         with suppress(Stopped):
             await for_each(list(self._pending.values()), once, width)
-        # The more cases the fix helps, the less a pass of one more is likely to be luck.
+        # The more other cases the fix helps, the less a pass of one more is likely to be luck.
         helped = sum(each.passed for each in tried.values())
-        alike = max(1.0, helped / (len(tried) - helped + 0.5))
+        alike = max(1.0, (helped - 1) / (len(tried) - helped + 0.5))
         # Noise makes about as many cases gain a pass as lose one.
         repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
         waiting = [subject for subject in self._pending.values() if subject.case.id in tried]
@@ -189,16 +192,17 @@ class Experiments:
             await self._measure_luck(waiting[: helped // 4], self._noise.proof / alike)
         await for_each(waiting, decide, width)
 
+    def _is_steady(self, subject: Subject, with_fix: Counts) -> bool:
+        return self._noise.for_case(subject.good, subject.bad).steady and not with_fix.failed
+
     async def _measure_luck(self, subjects: Sequence[Subject], odds: float) -> None:
         """A few more failures of the candidate can spare every case a second trial of the fix."""
         for subject in subjects:
-            if self._noise.odds(Counts(1, 0)) >= odds:
+            if not self._noise.steady or self._noise.odds(Counts(1, 0)) >= odds:
                 return
             passed = await self._lab.trial(self._changes.whole, subject.case)
             count(subject.fresh, passed)
             self._noise = self._noise.after([], [Counts(passed, not passed)])
-            if passed:
-                return
 
     async def _shares(
         self,
@@ -221,7 +225,7 @@ class Experiments:
                 variant, subject.case, noise, counts, accept=accept, reject=reject
             )
 
-        if not await passes(kept, counts, 2, 5 * alike):
+        if not await passes(kept, counts, 2, 4 * alike):
             return False
         if len(causes) > 1:
             for cause in causes:
@@ -231,7 +235,9 @@ class Experiments:
             everything = kept | changes.put_back(causes[0])
             if await passes(everything, subject.fresh, NO_REPEAT, _SURE / repeats):
                 return False
-        return await passes(kept, counts, noise.proof / alike, 20 * alike)
+        # The fix is proved already. Under noise, proving it again would take five trials a case.
+        odds = noise.proof if self._is_steady(subject, counts) else _SURE
+        return await passes(kept, counts, odds / alike, 4 * alike)
 
 
 def _by_chance(why: NotRepeated) -> Diagnosis:
@@ -239,12 +245,15 @@ def _by_chance(why: NotRepeated) -> Diagnosis:
     return Diagnosis(cause="unknown", basis="experiment", evidence=sentence(str(why)), fix=fix)
 
 
-def _shared(explanation: _Explanation, counts: Counts) -> Diagnosis:
+def _shared(explanation: _Explanation, counts: Counts, proved: bool) -> Diagnosis:
     diagnosis, fix = explanation.diagnosis, explanation.fix
     evidence = (
         f'{what_changed(diagnosis.culprits)} That was found on the case "{diagnosis.group}".'
         f" With the fix, this case passed {counts} new trials too."
     )
+    if fix.status == "confirmed" and not proved:
+        detail = f'Replies vary, so that is no proof. It was proved on "{diagnosis.group}".'
+        fix = replace(fix, status="untested", detail=detail)
     return replace(diagnosis, evidence=evidence, fix=on_case(fix, counts))
 
 

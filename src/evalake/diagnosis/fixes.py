@@ -19,8 +19,6 @@ from evalake.records.change_tests import Counts
 from evalake.records.diagnoses import OWNERS, Cause, Edit, Fix
 from evalake.targets.variant import Variant
 
-SAMPLE = 5
-
 _KINDS: dict[Cause, Literal["prompt", "tool"]] = {"prompt_issue": "prompt", "tool_issue": "tool"}
 _EDITABLE = ("system", "prompt", "tools", "model", "price", "params", "response_format",
              "max_steps", "version")  # fmt: skip
@@ -72,18 +70,18 @@ def variant_fix(lab: Lab, fixed: Variant, cause: Cause, summary: str) -> Fix:
     )
 
 
-async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise) -> Fix:
+async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise, size: int = 5) -> Fix:
     """The fix, `confirmed` if it breaks no case of a sample that passes now.
 
     The caller must have shown that it makes the failing case pass. See `on_case`.
     """
     tried = 0
     for case in lab.sample:
-        if tried == SAMPLE:
+        if tried == size:
             break
         try:
             counts = Counts()
-            if not await lab.passes(fixed, case, noise, counts, accept=2, reject=200):
+            if not await lab.passes(fixed, case, noise, counts, accept=2, reject=5_000):
                 # Only a case that still passes without the fix was broken by it.
                 if not await lab.passes(lab.candidate, case, noise, Counts()):
                     continue

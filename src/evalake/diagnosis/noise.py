@@ -9,6 +9,7 @@ from evalake.records.change_tests import Counts
 MAX_REPEATS = 24
 
 _PROOF = 1_000.0
+_NOISY_PROOF = 6_000.0
 # Cases differ, so no number of trials pins one case's rate closer than this many flips would.
 _MOST_FLIPS = 4.0
 
@@ -55,13 +56,17 @@ class Noise(NamedTuple):
         )
 
     @property
+    def steady(self) -> bool:
+        """No trial has been seen to flip."""
+        return max(self.good.flipped, self.bad.flipped) <= Flips().flipped
+
+    @property
     def proof(self) -> float:
         """The odds at which a fix is said to make a case pass.
 
         Once any trial has flipped, luck is known to be possible, and more is asked.
         """
-        flipped = max(self.good.flipped, self.bad.flipped) > Flips().flipped
-        return _PROOF * (30 if flipped else 1)
+        return _PROOF if self.steady else _NOISY_PROOF
 
     def odds(self, counts: Counts) -> float:
         """How much likelier these trials are from settings that pass than from broken ones."""

@@ -16,14 +16,15 @@ from evalake.diagnosis.noise import Noise, count, settle
 from evalake.records.change_tests import Counts
 
 MAX_TRIALS = 150
-NO_REPEAT = 50.0
+NO_REPEAT = 20.0
 """The odds at which a failure is put down to chance."""
 
-_FIRST_GUESS = 0.7
-_BREAKS = 100.0
+_FIRST_GUESS = 0.55
+_PROBABLY = 5.0
+"""The odds that are enough for a step that a later one checks."""
 _LIKELY = 10.0
 # Settings between the two sides can be less steady than either side.
-_LEAST_NOISE = 0.04
+_LEAST_NOISE = 0.1
 
 
 class Inconclusive(Exception):
@@ -78,14 +79,19 @@ class Search:
 
     async def find(self) -> Found:
         await self._require_failure(reject=2)
-        if not await self._passes(0, accept=2, reject=200):
-            raise ControlFailed(f"production's settings passed only {self.seen[0]} new trials")
         causes: list[int] = []
-        kept = self._all
+        kept, dropped = self._all, set()
         while kept:
-            causes.append(await self._smallest(members(kept)))
-            kept &= ~self._put_back(causes[-1])
-            self._noise = self._known.after(*self.sorted_trials(causes, but=kept))
+            cause = await self._smallest(members(kept))
+            fixed = kept & ~self._put_back(cause)
+            self._noise = self._known.after(*self.sorted_trials([*causes, cause], but=fixed))
+            # A fix that works bears out both the cause and production. Only doubt pays for more.
+            if not await self._proves(fixed, reject=_PROBABLY):
+                if cause not in dropped and not await self._breaks(cause, 2, odds=200):
+                    dropped.add(cause)
+                    continue
+                await self._require_control()
+            causes, kept = [*causes, cause], fixed
             if await self._proves(kept):
                 return await self._without_spare_causes(causes, kept)
             if self._noise.odds(self.seen[kept]) >= _LIKELY:
@@ -111,9 +117,13 @@ class Search:
             raise NotRepeated(self.seen[self._all])
         self._noise = self._known.after([], [self._repeats()])
 
+    async def _require_control(self) -> None:
+        if not await self._passes(0, accept=2, reject=200):
+            raise ControlFailed(f"production's settings passed only {self.seen[0]} new trials")
+
     async def _smallest(self, changes: list[int]) -> int:
         # A lucky trial can send it the wrong way, so each new start asks for more.
-        for doubt in (0.03, 0.002, 0.0002):
+        for doubt in (0.05, 0.01, 0.001):
             found, rest = 0, changes
             while rest:
                 guess = await self._bisect(found, rest, _FIRST_GUESS)
@@ -130,8 +140,8 @@ class Search:
             await self._require_failure(reject=1 / doubt)
         raise Inconclusive("no set of the changes broke the case steadily")
 
-    async def _breaks(self, changes: int, accept: float) -> bool:
-        return not await self._passes(changes, accept, _BREAKS)
+    async def _breaks(self, changes: int, accept: float, odds: float = _PROBABLY) -> bool:
+        return not await self._passes(changes, accept, odds)
 
     async def _bisect(self, base: int, changes: Sequence[int], confidence: float) -> int:
         """The position of the change at which the case starts to fail; past the end if none."""
@@ -157,7 +167,7 @@ class Search:
 
     async def _without_spare_changes(self, cause: int) -> int:
         for number in members(cause):
-            if (rest := cause & ~(1 << number)) and not await self._passes(rest, 30, 100):
+            if (rest := cause & ~(1 << number)) and not await self._passes(rest, _PROBABLY, 30):
                 cause = rest
         return cause
 
@@ -168,9 +178,9 @@ class Search:
                 causes, kept = [each for each in causes if each != cause], more
         return Found(causes, kept)
 
-    async def _proves(self, changes: int) -> bool:
+    async def _proves(self, changes: int, reject: float = 200) -> bool:
         # Having found a cause makes it likelier than not that undoing it is enough.
-        return await self._passes(changes, accept=self._noise.proof / 2, reject=200)
+        return await self._passes(changes, accept=self._noise.proof / 2, reject=reject)
 
     async def _passes(self, changes: int, accept: float, reject: float) -> bool:
         trial = partial(self._trial, changes)
