@@ -34,7 +34,9 @@ _MOST_FAILED_CONTROLS = 3
 _SAMPLE = 3
 """Undoing a change mostly endangers the cases that it improved, and those are tried first."""
 _SURE = 8
-"""The odds at which a failure is taken to repeat, or to share a cause."""
+"""The odds at which a failure is taken to repeat."""
+_SHARES = 20
+"""The odds at which a case is taken to share a cause."""
 _CAUSES: dict[Kind, Cause] = {
     "prompt": "prompt_issue",
     "tool": "tool_issue",
@@ -236,7 +238,7 @@ class Experiments:
             if await passes(everything, subject.fresh, NO_REPEAT, _SURE / repeats):
                 return False
         # The fix is proved already. Under noise, proving it again would take five trials a case.
-        odds = noise.proof if self._is_steady(subject, counts) else _SURE
+        odds = noise.proof if self._is_steady(subject, counts) else _SHARES
         return await passes(kept, counts, odds / alike, 4 * alike)
 
 

@@ -140,7 +140,7 @@ class Search:
             await self._require_failure(reject=1 / doubt)
         raise Inconclusive("no set of the changes broke the case steadily")
 
-    async def _breaks(self, changes: int, accept: float, odds: float = _PROBABLY) -> bool:
+    async def _breaks(self, changes: int, accept: float, odds: float = 20) -> bool:
         return not await self._passes(changes, accept, odds)
 
     async def _bisect(self, base: int, changes: Sequence[int], confidence: float) -> int:
