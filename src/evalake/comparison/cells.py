@@ -1,6 +1,7 @@
 """Reading columns from the store as one frame of compared cells."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -11,19 +12,19 @@ from evalake.storage.files import collect
 from evalake.storage.store import Store
 
 
-def read_cells(store: Store, columns: Sequence[Column], threshold: float) -> pl.DataFrame:
+def read_cells(
+    store: Store, columns: Sequence[Column], threshold: float, fields: Sequence[str] = ("*",)
+) -> pl.DataFrame:
     """The rows of `compare_results` for every column, with its name in `column`.
 
-    In a column that is compared with nothing, `change` is null.
+    In a column that is compared with nothing, `change` is null. Fewer `fields` save memory.
     """
-    runs = {side.run.run_id: side.run for c in columns for side in (c, c.baseline) if side}
-    stored = {run_id: _results(store, run) for run_id, run in runs.items()}
-    by_variant = {
-        key: frame
-        for results in stored.values()
-        for key, frame in results.partition_by("run_id", "variant", as_dict=True).items()
-    }
-    nothing = next(iter(stored.values())).clear()
+    sides = [side for column in columns for side in (column, column.baseline) if side]
+    by_variant: dict[tuple[Any, ...], pl.DataFrame] = {}
+    for run_id, run in {side.run.run_id: side.run for side in sides}.items():
+        results = _results(store, run, [s.variant for s in sides if s.run.run_id == run_id])
+        by_variant |= results.partition_by("run_id", "variant", as_dict=True)
+        nothing = results = results.clear()
 
     def plan(column: Column) -> pl.LazyFrame:
         baseline = by_variant.get(column.baseline.key, nothing) if column.baseline else nothing
@@ -37,7 +38,7 @@ def read_cells(store: Store, columns: Sequence[Column], threshold: float) -> pl.
             change=pl.col("change") if column.baseline else pl.lit(None, pl.String),
         )
 
-    return pl.concat(map(plan, columns)).collect(engine=ENGINE)
+    return pl.concat(plan(column).select(fields) for column in columns).collect(engine=ENGINE)
 
 
 def with_reasons(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -> pl.DataFrame:
@@ -83,8 +84,10 @@ def with_reasons(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -
     )
 
 
-def _results(store: Store, run: Run) -> pl.DataFrame:
-    folder = store.folder(run.run_id)
-    cases = collect(store.scan("cases", run).select("case_id", "title", "content_hash"), folder)
-    results = collect(store.scan("results", run), folder).rechunk()
-    return results.join(cases, on="case_id", how="left", maintain_order="left")
+def _results(store: Store, run: Run, variants: list[str]) -> pl.DataFrame:
+    cases = store.scan("cases", run).select("case_id", "title", "content_hash")
+    results = store.scan("results", run)
+    if len(set(variants)) < len(run.variants):
+        results = results.filter(pl.col("variant").is_in(variants))
+    joined = results.join(cases, on="case_id", how="left", maintain_order="left")
+    return collect(joined, store.folder(run.run_id))

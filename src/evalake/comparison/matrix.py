@@ -24,6 +24,7 @@ CELL_FIELDS = (
     *("column", "variant", "label", "score", "lowest_score", "flaky", "change", "detail"),
     *("delta", "baseline_label", "baseline_score", "case_changed"),
 )
+_KEPT_FIELDS = ("case_id", "title", "tags", "baseline_tags", "trials", "pass_delta", *CELL_FIELDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,7 @@ class Matrix:
     matching: pl.DataFrame = field(repr=False)
     """Every case that the view matches, in order, with a Boolean column per filter."""
     all_cells: pl.DataFrame = field(repr=False)
-    """The rows of `compare_results` for every column, whatever the view."""
+    """The rows of `compare_results` for every column, in a few fields, whatever the view."""
     store: Store = field(repr=False)
 
     @property
@@ -120,7 +121,7 @@ class Matrix:
 
 def build_matrix(store: Store, columns: list[Column], view: View, threshold: float) -> Matrix:
     baseline = next((c.baseline or c for c in columns if c.baseline or c.is_baseline), None)
-    cells = read_cells(store, columns, threshold)
+    cells = read_cells(store, columns, threshold, _KEPT_FIELDS)
     tags = dict(sorted(_cases(cells)["tags"].explode().drop_nulls().value_counts().iter_rows()))
     view.check([column.name for column in columns], tags, has_baseline=baseline is not None)
     runs = {column.run.run_id: column.run for column in columns}.values()
