@@ -1,7 +1,6 @@
 """Choosing runs and baselines, the same way on every page."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import streamlit as st
 
@@ -9,7 +8,7 @@ from evalake.api.common import open_store
 from evalake.api.history import list_baselines
 from evalake.api.insights import finished_runs
 from evalake.dashboards import context, links, widgets
-from evalake.errors import InputError, NotFoundError
+from evalake.errors import InputError
 from evalake.records import Run
 from evalake.records.change_tests import PRODUCTION
 from evalake.storage.names import Selection
@@ -42,13 +41,7 @@ def listed(title: str) -> list[Run]:
 
 
 def selected(name: str) -> Selection:
-    """Our links hold `RUN_ID:VARIANT`, which needs no search of every run and baseline."""
-    store = open_store(context.workspace())
-    run_id, _, variant = name.partition(":")
-    with suppress(NotFoundError):
-        if variant and (run := store.run(run_id)).status == "finished":
-            return Selection(run, run.summary(variant).variant)
-    return store.resolve(name)
+    return open_store(context.workspace()).resolve(name)
 
 
 def named(name: str) -> Run:

@@ -1,5 +1,6 @@
 """The names that users give to runs."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -28,6 +29,8 @@ def resolve(
 ) -> Selection:
     # Variants' names may hold colons too, so every split is tried.
     splits = [(name, None), *((name[:i], name[i + 1 :]) for i, c in enumerate(name) if c == ":")]
+    # An id needs no search of every run and baseline, so it goes first.
+    splits.sort(key=lambda split: not re.fullmatch(r"run-[\w-]+", split[0]))
     for run_name, variant in splits:
         if selection := _find(run_name, variant, store, baselines, near):
             run = selection.run
