@@ -13,8 +13,8 @@ from evalake.api import nights, runs
 from evalake.api.common import open_store, run_sync
 from evalake.api.comparisons import matrix
 from evalake.api.nights import Terms
-from evalake.api.nights_baselines import Standing
-from evalake.api.nights_webhook import webhook_address
+from evalake.api.nights.baselines import Standing
+from evalake.api.nights.webhook import webhook_address
 from evalake.comparison.matrix import Matrix
 from evalake.errors import InputError, NothingSelected, Stopped
 from evalake.evaluations.evaluation import Evaluation, dataset_hash

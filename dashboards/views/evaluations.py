@@ -5,8 +5,7 @@ from pathlib import PurePosixPath
 
 import streamlit as st
 
-from evalake.api import editing_files as files, editing_folders
-from evalake.api.editing import Opened
+from evalake.api.editing import Opened, files, folders as editing_folders
 from evalake.api.history import list_runs
 from evalake.dashboards import context, links, widgets
 from evalake.dashboards.views import (

@@ -11,7 +11,7 @@ from evalake.api import editing
 from evalake.api.editing import Edit, Opened
 from evalake.dashboards import context, links, widgets
 from evalake.errors import InputError, KeyPath
-from evalake.evaluations.editing_values import fingerprint, value_at, with_value
+from evalake.evaluations.editing.values import fingerprint, value_at, with_value
 
 
 @dataclass

@@ -7,7 +7,7 @@ import streamlit as st
 from evalake.api import jobs
 from evalake.api.editing import Opened
 from evalake.dashboards import context, links, widgets
-from evalake.evaluations.editing_values import value_at
+from evalake.evaluations.editing.values import value_at
 from evalake.records import now
 
 TITLES = {"run": "Run", "test": "Change test", "baseline": "Baseline", "diagnose": "Diagnosis"}

@@ -8,9 +8,9 @@ from evalake.api.setup import describe_secret, key_place
 from evalake.dashboards import context, links, widgets
 from evalake.dashboards.views.evaluations_edits import Form
 from evalake.errors import KeyPath
-from evalake.evaluations.editing_paths import GRADER_KEYS
-from evalake.evaluations.editing_text import to_yaml
-from evalake.evaluations.editing_values import value_at, with_value
+from evalake.evaluations.editing.paths import GRADER_KEYS
+from evalake.evaluations.editing.text import to_yaml
+from evalake.evaluations.editing.values import value_at, with_value
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.graders.language import FORMS
 from evalake.parsing.settings import build

@@ -1,8 +1,8 @@
 import pytest
 
-from evalake.comparison import behaviour_phrases as phrases
-from evalake.comparison.actions import count_actions
-from evalake.comparison.behaviour_counts import Expects, count_behaviour
+from evalake.comparison.behaviour import phrases
+from evalake.comparison.behaviour.actions import count_actions
+from evalake.comparison.behaviour.counts import Expects, count_behaviour
 from evalake.records import Case, Message, Snapshot, ToolCall, Transcript, Turn
 
 ENDPOINT = Snapshot(variant="v", variant_hash="v", target="endpoint")

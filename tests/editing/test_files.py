@@ -1,8 +1,7 @@
 import pytest
 
 import evalake
-from evalake.api import editing_files as files, editing_folders
-from evalake.api.editing import Edit, open_evaluation, save_edit
+from evalake.api.editing import Edit, files, folders as editing_folders, open_evaluation, save_edit
 from evalake.errors import InputError
 
 FILE = """\

@@ -4,8 +4,8 @@ import random
 import pytest
 
 from evalake.errors import InputError
-from evalake.evaluations.editing_text import rewrite_json, rewrite_yaml
-from evalake.evaluations.editing_values import with_value
+from evalake.evaluations.editing.text import rewrite_json, rewrite_yaml
+from evalake.evaluations.editing.values import with_value
 from evalake.parsing.yaml import load_yaml
 
 FILE = """\

@@ -2,7 +2,7 @@ import pytest
 
 import evalake
 from evalake.api.editing import Edit, open_evaluation, save_edit
-from evalake.api.editing_files import create_evaluation, delete_evaluation, duplicate_evaluation
+from evalake.api.editing.files import create_evaluation, delete_evaluation, duplicate_evaluation
 from evalake.errors import InputError
 from evalake.parsing.vault import origin_of
 from tests.support.service import Service, openai_reply

@@ -13,13 +13,13 @@ from evalake.api.common import WorkspaceLike
 from evalake.api.datasets import dataset_path
 from evalake.api.drafts import draft_cases
 from evalake.api.editing import Key, Opened
-from evalake.api.editing_files import Placed, create_evaluation
+from evalake.api.editing.files import Placed, create_evaluation
 from evalake.api.probe import Probe, try_variant
 from evalake.datasets import Added, append_rows
 from evalake.errors import InputError, KeyPath, suggest
-from evalake.evaluations import editing_guard, editing_secrets
-from evalake.evaluations.editing_paths import inside
-from evalake.evaluations.editing_values import value_at, with_value
+from evalake.evaluations.editing import guard as editing_guard, secrets as editing_secrets
+from evalake.evaluations.editing.paths import inside
+from evalake.evaluations.editing.values import value_at, with_value
 from evalake.evaluations.workspace import Workspace
 from evalake.models.spec import ModelSpec
 from evalake.parsing import vault

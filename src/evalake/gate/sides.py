@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from evalake.comparison.actions import unsafe_writes
+from evalake.comparison.behaviour.actions import unsafe_writes
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.diff import diff_variants

@@ -6,7 +6,7 @@ from itertools import chain
 
 import polars as pl
 
-from evalake.comparison.actions import SANDBOX
+from evalake.comparison.behaviour.actions import SANDBOX
 from evalake.errors import InputError, Stopped
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate import advice

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from evalake.api import change_tests, promotions, runs
 from evalake.api.common import open_store
-from evalake.api.project_changes import full_model_name
+from evalake.api.projects.changes import full_model_name
 from evalake.errors import CallError, EvalakeError, InputError, SettingError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name

@@ -11,10 +11,10 @@ from pydantic import Field
 from evalake.api import jobs
 from evalake.api.change_tests import change_test_report
 from evalake.api.diagnoses import get_diagnoses
-from evalake.api.jobs_files import Job
-from evalake.api.project_changes import overrides
-from evalake.api.project_jobs import find_test, start_project_job
+from evalake.api.jobs.files import Job
 from evalake.api.projects import Project, open_project
+from evalake.api.projects.changes import overrides
+from evalake.api.projects.jobs import find_test, start_project_job
 from evalake.api.results import get_run
 from evalake.errors import EvalakeError, InputError
 from evalake.evaluations.workspace import Workspace

@@ -11,7 +11,7 @@ from evalake.api.datasets import add_case, dataset_path
 from evalake.api.editing import Edit, save_edit
 from evalake.api.projects import open_project
 from evalake.errors import InputError
-from evalake.evaluations.editing_paths import inside
+from evalake.evaluations.editing.paths import inside
 from evalake.evaluations.workspace import Workspace
 from evalake.mcp.replies import Limit, Offset, Reply, compact, page, page_of
 

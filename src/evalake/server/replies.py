@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict
 
-from evalake.api.jobs_files import JobStatus
+from evalake.api.jobs.files import JobStatus
 from evalake.server.keys import Role
 
 Object = dict[str, Any]

@@ -5,7 +5,7 @@ from typing import get_args
 import msgspec
 
 from evalake.api.diagnoses import get_diagnoses
-from evalake.api.jobs_files import Job
+from evalake.api.jobs.files import Job
 from evalake.evaluations.workspace import Workspace
 from evalake.records import VariantSummary
 from evalake.records.change_tests import CaseKind, ChangeTest

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 
 from evalake.api import jobs
-from evalake.api.jobs_files import Job, JobFiles
-from evalake.api.project_jobs import start_project_job
+from evalake.api.jobs.files import Job, JobFiles
 from evalake.api.projects import Project, open_project
+from evalake.api.projects.jobs import start_project_job
 from evalake.errors import EvalakeError
 from evalake.evaluations.workspace import Workspace
 from evalake.server import replies

@@ -196,7 +196,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
 def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int]:
     from evalake.api.change_tests import get_change_test
     from evalake.api.nights import find_night
-    from evalake.api.nights_baselines import Standing
+    from evalake.api.nights.baselines import Standing
     from evalake.cli.change_test_view import show_parts
     from evalake.reports.change_test import sections
 

@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 
-from evalake.api import change_tests, diagnoses, fixes, project_changes
+from evalake.api import change_tests, diagnoses, fixes
 from evalake.api.jobs import list_jobs, wait_for_job
-from evalake.api.project_jobs import find_test
-from evalake.api.projects import Project, open_project
+from evalake.api.projects import Project, changes as project_changes, open_project
+from evalake.api.projects.jobs import find_test
 from evalake.errors import InputError
 from evalake.records.change_tests import ChangeTest
 from evalake.server import bodies, replies

@@ -5,11 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException
 
-from evalake.api import project_changes, projects
+from evalake.api import projects
 from evalake.api.editing import Edit, Key, save_edit
-from evalake.api.editing_files import create_evaluation
+from evalake.api.editing.files import create_evaluation
 from evalake.api.jobs import list_jobs
-from evalake.api.project_deletion import delete_project as delete_everything
+from evalake.api.projects import changes as project_changes
+from evalake.api.projects.deletion import delete_project as delete_everything
 from evalake.errors import InputError, NotFoundError
 from evalake.parsing import vault
 from evalake.server import bodies, replies

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException
 from msgspec.structs import asdict
 
 from evalake.api.common import open_store
-from evalake.api.project_changes import add_variant, changed_variant
+from evalake.api.projects.changes import add_variant, changed_variant
 from evalake.gate.diff import diff_variants
 from evalake.gate.sides import baseline_snapshot
 from evalake.server import bodies, replies

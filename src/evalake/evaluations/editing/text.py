@@ -14,8 +14,8 @@ from io import StringIO
 from typing import Any
 
 from evalake.errors import InputError
-from evalake.evaluations.editing_nodes import Entry, Node, json_nodes, yaml_nodes
-from evalake.evaluations.editing_values import fingerprint
+from evalake.evaluations.editing.nodes import Entry, Node, json_nodes, yaml_nodes
+from evalake.evaluations.editing.values import fingerprint
 from evalake.parsing.yaml import Written, load_yaml
 
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")

@@ -18,8 +18,8 @@ from evalake.models.session import Session
 from evalake.records import Trial
 from evalake.runner.plan import Plan
 from evalake.runner.progress import for_each
-from evalake.runner.shards_local import Link, OpenLink, local_link
-from evalake.runner.shards_messages import Answer, Ask, Ready, Refused, describe, encode_lines
+from evalake.runner.shards.local import Link, OpenLink, local_link
+from evalake.runner.shards.messages import Answer, Ask, Ready, Refused, describe, encode_lines
 from evalake.runner.slots import Slot
 from evalake.runner.trials import Answerer, answer_here, attempt, trial_of
 
@@ -72,7 +72,7 @@ class Shards:
         if not self.dask:
             yield local_link, self.count or 1
             return
-        from evalake.runner.shards_dask import connect
+        from evalake.runner.shards.dask import connect
 
         async with connect(self.dask) as cluster:
             yield cluster.link, self.count or len(await cluster.workers()) or 1

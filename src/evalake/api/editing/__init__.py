@@ -9,13 +9,13 @@ from msgspec import Struct
 
 from evalake.api.common import WorkspaceLike
 from evalake.errors import InputError, KeyPath
-from evalake.evaluations import editing_guard, editing_secrets
-from evalake.evaluations.editing_cases import edited_dataset, edited_records, row_changes
-from evalake.evaluations.editing_draft import Draft, EditConflict as EditConflict, read_exactly
-from evalake.evaluations.editing_impact import Impact as Impact, impact_of
-from evalake.evaluations.editing_paths import inside, locate
-from evalake.evaluations.editing_text import parsed
-from evalake.evaluations.editing_values import value_at
+from evalake.evaluations.editing import guard as editing_guard, secrets as editing_secrets
+from evalake.evaluations.editing.cases import edited_dataset, edited_records, row_changes
+from evalake.evaluations.editing.draft import Draft, EditConflict as EditConflict, read_exactly
+from evalake.evaluations.editing.impact import Impact as Impact, impact_of
+from evalake.evaluations.editing.paths import inside, locate
+from evalake.evaluations.editing.text import parsed
+from evalake.evaluations.editing.values import value_at
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name

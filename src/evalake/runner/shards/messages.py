@@ -18,7 +18,7 @@ from evalake.targets.spec import VariantSpec
 from evalake.targets.variant import Variant
 
 # -P keeps the working folder from shadowing a library.
-COMMAND = (sys.executable, "-P", "-m", "evalake.runner.shards_worker")
+COMMAND = (sys.executable, "-P", "-m", "evalake.runner.shards.worker")
 CHUNK_BYTES = 1 << 20
 
 encode_lines = msgspec.json.Encoder(enc_hook=str).encode_lines

@@ -19,8 +19,8 @@ from evalake.datasets.rows import SUFFIXES, format_of
 from evalake.datasets.source import Source
 from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
 from evalake.errors import InputError, KeyPath, NotFoundError, suggest
-from evalake.evaluations.editing_text import rewrite_json, rewrite_yaml, to_yaml
-from evalake.evaluations.editing_values import key_in, value_at, with_value
+from evalake.evaluations.editing.text import rewrite_json, rewrite_yaml, to_yaml
+from evalake.evaluations.editing.values import key_in, value_at, with_value
 from evalake.parsing.yaml import fold, load_yaml
 from evalake.records import Case
 

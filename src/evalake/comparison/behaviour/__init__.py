@@ -7,8 +7,8 @@ from heapq import nlargest
 from math import inf
 from statistics import fmean
 
-from evalake.comparison.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
-from evalake.comparison.behaviour_counts import MEASURES, Count, Counts, Expects, count_behaviour
+from evalake.comparison.behaviour.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
+from evalake.comparison.behaviour.counts import MEASURES, Count, Counts, Expects, count_behaviour
 from evalake.graders.tool_kinds import tool_kind
 from evalake.records import Case, Run
 from evalake.records.behaviour import Behaviour, Line, MovedCase

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from subprocess import PIPE
 from typing import NamedTuple
 
-from evalake.runner.shards_messages import CHUNK_BYTES, COMMAND
+from evalake.runner.shards.messages import CHUNK_BYTES, COMMAND
 
 EXIT_WITHIN_S = 5
 

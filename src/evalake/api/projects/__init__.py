@@ -11,9 +11,9 @@ import msgspec
 
 from evalake.api.common import open_store
 from evalake.errors import InputError, NotFoundError, SettingError, suggest
-from evalake.evaluations.editing_draft import Draft
-from evalake.evaluations.editing_paths import locate, named_files
-from evalake.evaluations.editing_values import dotted
+from evalake.evaluations.editing.draft import Draft
+from evalake.evaluations.editing.paths import locate, named_files
+from evalake.evaluations.editing.values import dotted
 from evalake.evaluations.environments import Environment, choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import read_spec, variant_specs

@@ -14,11 +14,11 @@ import msgspec
 
 from evalake.api import change_tests, diagnoses, promotions, runs
 from evalake.api.common import open_store
-from evalake.api.jobs_files import Job
+from evalake.api.jobs.files import Job
 from evalake.api.results import RunResult
 from evalake.errors import InputError, Stopped, suggest
-from evalake.evaluations.editing_guard import check_override, refuse_references
-from evalake.evaluations.editing_paths import locate
+from evalake.evaluations.editing.guard import check_override, refuse_references
+from evalake.evaluations.editing.paths import locate
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace
 from evalake.gate.sides import Overrides, default_variant

@@ -14,7 +14,7 @@ import msgspec
 from evalake.errors import EvalakeError, InputError, Stopped
 from evalake.models.session import Session
 from evalake.parsing.secrets import redact
-from evalake.runner.shards_messages import Answer, Ask, Ready, Refused, Setup, encode_lines
+from evalake.runner.shards.messages import Answer, Ask, Ready, Refused, Setup, encode_lines
 from evalake.targets.spec import TargetContext
 from evalake.targets.variant import Variant, build_variant
 

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalake.errors import InputError, KeyPath
-from evalake.evaluations.editing_draft import Draft
-from evalake.evaluations.editing_values import dotted, value_at
+from evalake.evaluations.editing.draft import Draft
+from evalake.evaluations.editing.values import dotted, value_at
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.judges import read_judge

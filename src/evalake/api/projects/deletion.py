@@ -6,11 +6,11 @@ from contextlib import suppress
 import polars as pl
 
 from evalake.api.common import open_store
-from evalake.api.editing_files import delete_evaluation
+from evalake.api.editing.files import delete_evaluation
 from evalake.api.jobs import list_jobs
 from evalake.api.projects import Project
 from evalake.errors import InputError
-from evalake.evaluations.editing_draft import Draft
+from evalake.evaluations.editing.draft import Draft
 from evalake.storage.files import write_parquet, writing
 from evalake.storage.sql import entry_tables
 

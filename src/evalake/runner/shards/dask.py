@@ -18,8 +18,8 @@ from uuid import uuid4
 from distributed import Client, Queue, get_worker, worker_client
 
 from evalake.errors import EvalakeError, InputError
-from evalake.runner.shards_local import EXIT_WITHIN_S, Link
-from evalake.runner.shards_messages import CHUNK_BYTES, COMMAND
+from evalake.runner.shards.local import EXIT_WITHIN_S, Link
+from evalake.runner.shards.messages import CHUNK_BYTES, COMMAND
 
 CONNECT_WITHIN_S = 10
 HEARTBEAT_S = 0.5

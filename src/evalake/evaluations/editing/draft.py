@@ -12,10 +12,10 @@ from typing import Any, Self
 from evalake.datasets import DatasetSpec, read_rows
 from evalake.datasets.appending import locked
 from evalake.errors import InputError, KeyPath
-from evalake.evaluations.editing_cases import EDITABLE, format_for
-from evalake.evaluations.editing_paths import inside, named_files
-from evalake.evaluations.editing_text import parsed, rewrite_yaml
-from evalake.evaluations.editing_values import value_at, with_value
+from evalake.evaluations.editing.cases import EDITABLE, format_for
+from evalake.evaluations.editing.paths import inside, named_files
+from evalake.evaluations.editing.text import parsed, rewrite_yaml
+from evalake.evaluations.editing.values import value_at, with_value
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import load_evaluation, read_spec
 from evalake.evaluations.source import Source

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from evalake.comparison import behaviour_phrases as phrases
+from evalake.comparison.behaviour import phrases
 from evalake.errors import SettingError
 from evalake.graders.expected import expected_of
 from evalake.graders.language import read_check

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalake.errors import InputError, KeyPath, NotFoundError, suggest
-from evalake.evaluations.editing_values import value_at, with_value
+from evalake.evaluations.editing.values import value_at, with_value
 from evalake.evaluations.workspace import SKIPPED_FOLDERS, Workspace, evaluation_name
 
 GRADER_KEYS = ("graders", "evaluators", "assertions")

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from traceback import format_exc
 
-from evalake.api import project_jobs  # noqa: F401 (registers its kinds)
-from evalake.api.jobs_files import Job, JobFiles, JobProgress
-from evalake.api.jobs_kinds import prepare_job
+from evalake.api.jobs.files import Job, JobFiles, JobProgress
+from evalake.api.jobs.kinds import prepare_job
+from evalake.api.projects import jobs as project_jobs  # noqa: F401 (registers its kinds)
 from evalake.errors import EvalakeError, Stopped, StoreError
 from evalake.evaluations.workspace import Workspace
 from evalake.garbage import collect_rarely

@@ -7,11 +7,11 @@ import msgspec
 from evalake.api import promotions, suggestions
 from evalake.api.change_tests import get_change_test
 from evalake.api.jobs import list_jobs, start_job
-from evalake.api.jobs_files import Job
-from evalake.api.jobs_kinds import Outcome, Work, kind
+from evalake.api.jobs.files import Job
+from evalake.api.jobs.kinds import Outcome, Work, kind
 from evalake.api.probe import try_evaluation, try_variant
-from evalake.api.project_changes import add_variant, changed_variant, written_settings
 from evalake.api.projects import Project, open_project
+from evalake.api.projects.changes import add_variant, changed_variant, written_settings
 from evalake.errors import NotFoundError
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.load import variant_specs

@@ -13,8 +13,8 @@ from typing import Any
 from filelock import Timeout
 
 from evalake.api.common import WorkspaceLike, open_store
-from evalake.api.jobs_files import Job as Job, JobFiles, JobProgress as JobProgress
-from evalake.api.jobs_kinds import prepare_job
+from evalake.api.jobs.files import Job as Job, JobFiles, JobProgress as JobProgress
+from evalake.api.jobs.kinds import prepare_job
 from evalake.errors import EvalakeError, InputError, StoreError
 from evalake.evaluations.workspace import Workspace
 from evalake.records import new_id, now
@@ -24,7 +24,7 @@ _POLL_S = 0.1
 
 
 def start_job(kind: str, *, workspace: WorkspaceLike = None, **options: Any) -> Job:
-    """Check the options, start the work, and return at once. `jobs_kinds` has the kinds.
+    """Check the options, start the work, and return at once. `jobs.kinds` has the kinds.
 
     Bad input raises `InputError`, and leaves no job behind.
     """
@@ -113,7 +113,7 @@ def _require_stopped(job: Job) -> Job:
 
 def _spawn(job: Job, files: JobFiles, workspace: Workspace) -> None:
     # -P keeps a workspace's own `yaml.py` or `json.py` from shadowing a library.
-    command = [sys.executable, "-P", "-m", "evalake.api.jobs_worker", job.job_id]
+    command = [sys.executable, "-P", "-m", "evalake.api.jobs.worker", job.job_id]
     process = subprocess.Popen(
         command,
         cwd=workspace.root,

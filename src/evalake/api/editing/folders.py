@@ -6,8 +6,8 @@ from pathlib import Path
 from evalake.api.common import WorkspaceLike
 from evalake.datasets.appending import locked
 from evalake.errors import InputError, NotFoundError
-from evalake.evaluations.editing_draft import Draft
-from evalake.evaluations.editing_paths import folder_path, move, relinked, writing
+from evalake.evaluations.editing.draft import Draft
+from evalake.evaluations.editing.paths import folder_path, move, relinked, writing
 from evalake.evaluations.workspace import Workspace
 
 

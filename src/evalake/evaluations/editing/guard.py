@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from evalake.errors import InputError, KeyPath, SettingError
-from evalake.evaluations.editing_paths import GRADER_KEYS, inside, named_files
-from evalake.evaluations.editing_values import dotted, fingerprint, value_at
+from evalake.evaluations.editing.paths import GRADER_KEYS, inside, named_files
+from evalake.evaluations.editing.values import dotted, fingerprint, value_at
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace

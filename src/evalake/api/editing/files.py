@@ -19,10 +19,10 @@ from evalake.api.common import WorkspaceLike, open_store
 from evalake.api.editing import Edit, Key, read_draft, require_version
 from evalake.datasets.appending import locked
 from evalake.errors import InputError, NotFoundError
-from evalake.evaluations import editing_secrets
-from evalake.evaluations.editing_draft import Draft
-from evalake.evaluations.editing_paths import folder_path, inside, move, relinked, slug, writing
-from evalake.evaluations.editing_text import to_yaml
+from evalake.evaluations.editing import secrets as editing_secrets
+from evalake.evaluations.editing.draft import Draft
+from evalake.evaluations.editing.paths import folder_path, inside, move, relinked, slug, writing
+from evalake.evaluations.editing.text import to_yaml
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.records import Baseline, new_id, now
 from evalake.storage.files import write_atomically

@@ -1,6 +1,6 @@
 """The changes that a remote caller may ask for. What is not allowed here is refused.
 
-No change may read a variable, or send a key or a variable anywhere new. `editing_guard` has the
+No change may read a variable, or send a key or a variable anywhere new. `editing.guard` has the
 rules for any form or request; these are for a version that is a copy of another.
 """
 
@@ -14,7 +14,7 @@ import msgspec
 from evalake.api.editing import Edit, Key, save_edit
 from evalake.api.projects import Project
 from evalake.errors import InputError, SettingError, suggest
-from evalake.evaluations.editing_guard import refuse_references
+from evalake.evaluations.editing.guard import refuse_references
 from evalake.graders.rules import Rule, Setting
 from evalake.models.providers import DIRECT, split_name
 from evalake.parsing.files import read_text

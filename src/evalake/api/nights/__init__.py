@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from evalake.api.change_tests import gate_run
 from evalake.api.common import WorkspaceLike, open_store, run_sync
-from evalake.api.nights_baselines import Filler, Standing
-from evalake.api.nights_webhook import announce
+from evalake.api.nights.baselines import Filler, Standing
+from evalake.api.nights.webhook import announce
 from evalake.api.runs import load
 from evalake.errors import InputError, NotFoundError
 from evalake.evaluations.evaluation import Evaluation

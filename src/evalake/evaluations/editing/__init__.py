@@ -1,0 +1,1 @@
+"""Changing evaluation files and their datasets, keeping what people wrote."""
