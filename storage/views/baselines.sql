@@ -5,4 +5,5 @@ select
     row_number() over (
         partition by evaluation, environment, lower(name) order by created_at desc
     ) = 1 as is_current
-from stored.baselines;
+from stored.baselines
+order by created_at, name;

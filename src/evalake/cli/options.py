@@ -8,7 +8,7 @@ import typer
 File = Annotated[str, typer.Argument(metavar="FILE", help="An evaluation's file or name.")]
 Folder = Annotated[
     Path | None,
-    typer.Argument(metavar="[DIR]", exists=True, file_okay=False, help="The workspace."),
+    typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The workspace."),
 ]
 RunName = Annotated[
     str,
