@@ -1,6 +1,6 @@
 """Time evalake, and print the figures as Markdown.
 
-    uv run python -m benchmarks [SECTION...]
+    uv run --compile-bytecode python -m benchmarks [SECTION...]
 
 Every service is a mock on this machine. A missing peer is installed under --peers.
 """

@@ -1,6 +1,6 @@
 """What the assets add to the CLI's time, and what a year of runs adds to reading.
 
-uv run python -m benchmarks.pipeline
+uv run --compile-bytecode python -m benchmarks.pipeline
 """
 
 import argparse

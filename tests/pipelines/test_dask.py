@@ -47,12 +47,12 @@ def cluster(tmp_path):
 
 def test_killing_a_worker_loses_and_duplicates_no_result(project, shop, cluster, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", KEY)
-    project.write("shop/words.py", 'SAID = "You said"')
+    project.write("phrases/words.py", 'SAID = "You said"')
     project.write(
         "bot.py",
         """
         import os
-        from shop.words import SAID
+        from phrases.words import SAID
 
         def reply(message, system_prompt):
             print("a careless log line:", os.environ["SHOP_KEY"])
@@ -75,7 +75,7 @@ def test_killing_a_worker_loses_and_duplicates_no_result(project, shop, cluster,
         if request.prompt == "q40." and cluster.workers[0].poll() is None:
             # The shard that takes its place must manage without the workspace's files.
             hidden.mkdir()
-            for name in ("bot.py", "shop", "prompts", "cases.jsonl"):
+            for name in ("bot.py", "phrases", "prompts", "cases.jsonl"):
                 (project.root / name).rename(hidden / name)
             cluster.workers[0].kill()
             cluster.workers[0].wait()
