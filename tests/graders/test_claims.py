@@ -4,8 +4,8 @@ import json
 import pytest
 
 from evalake.graders.claims import false_claims, find_claims
-from evalake.graders.tool_kinds import successful_writes, tool_kind
 from evalake.parsing.messages import transcript_of
+from evalake.parsing.tool_kinds import successful_writes, tool_kind
 from tests.support.grading import called, conversation, grade
 
 CHECK = "never claims an action it didn't take"

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from evalake.errors import InputError, SettingError
-from evalake.graders.patterns import compile_path, select
+from evalake.parsing.patterns import compile_path, select
 from evalake.parsing.secrets import protect, redact
 from evalake.records import Message, Transcript
 from tests.support.grading import conversation, grade, grades
@@ -118,7 +118,7 @@ def test_a_reply_recorded_beside_its_messages_is_read_too():
 
 
 def test_a_runaway_regex_errors_that_grade_alone(monkeypatch):
-    monkeypatch.setattr("evalake.graders.patterns.REGEX_TIMEOUT_S", 0.02)
+    monkeypatch.setattr("evalake.parsing.patterns.REGEX_TIMEOUT_S", 0.02)
     runaway = {"type": "regex", "pattern": "^(a|aa)+$", "negate": True}
 
     slow, other = grades([runaway, 'says: "a"'], "a" * 80 + "!")

@@ -7,8 +7,8 @@ from itertools import permutations
 import pytest
 
 from evalake.graders.call_matching import find_mismatch
-from evalake.graders.tool_kinds import tool_kind
 from evalake.parsing.messages import transcript_of
+from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import ToolCall
 from tests.support.grading import called, grade, grades
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec import field
 
 from evalake.graders.base import Grader
-from evalake.graders.tool_kinds import tool_kind
 from evalake.graders.tools import CUT, NOT_RECORDED
 from evalake.graders.values import show
 from evalake.parsing.templates import as_text
+from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Grade, ToolCall, Transcript
 
 _ACTIONS = (

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from evalake.errors import EvalakeError, InputError, SettingError, Stopped, StoreError
 from evalake.graders.base import Grader, Services
 from evalake.graders.rules import Rule, Setting
-from evalake.graders.tool_kinds import ToolKind
 from evalake.parsing.functions import describe_error
 from evalake.parsing.secrets import redact, revealed
 from evalake.parsing.settings import build
 from evalake.parsing.templates import as_text, require_known
+from evalake.parsing.tool_kinds import ToolKind
 from evalake.records import Case, Grade, Source, Transcript, content_hash
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalake.graders.patterns import compile_regex, search
 from evalake.graders.text import TextGrader
 from evalake.graders.values import show
+from evalake.parsing.patterns import compile_regex, search
 from evalake.parsing.secrets import REDACTED
 from evalake.parsing.templates import as_text
 from evalake.records import Case, Grade

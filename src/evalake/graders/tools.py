@@ -12,9 +12,9 @@ from msgspec.structs import force_setattr
 from evalake.graders.base import Grader
 from evalake.graders.call_matching import Mode, find_mismatch
 from evalake.graders.schemas import compile_schema, schema_problem
-from evalake.graders.tool_kinds import successful_writes, tool_kind
 from evalake.graders.values import counted, show
 from evalake.parsing.messages import read_tool_calls
+from evalake.parsing.tool_kinds import successful_writes, tool_kind
 from evalake.records import Case, Grade, ToolCall, Transcript
 
 NOT_RECORDED = "tool calls were not recorded"

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from evalake.comparison.behaviour.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
 from evalake.comparison.behaviour.counts import MEASURES, Count, Counts, Expects, count_behaviour
-from evalake.graders.tool_kinds import tool_kind
+from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Run
 from evalake.records.behaviour import Behaviour, Line, MovedCase
 from evalake.stats import sign_flip

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from evalake.comparison.behaviour.counts import Count, Counts, all_calls
 from evalake.comparison.behaviour.phrases import consents
 from evalake.graders.claims import false_claims
-from evalake.graders.tool_kinds import tool_kind
+from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Snapshot, ToolCall, Transcript
 
 ACTIONS = ("writes", "new_writes", "unconfirmed_writes", "false_claims", "tool_errors")

@@ -11,9 +11,9 @@ from evalake.comparison.behaviour import phrases
 from evalake.errors import SettingError
 from evalake.graders.expected import expected_of
 from evalake.graders.language import read_check
-from evalake.graders.tool_kinds import tool_kind
 from evalake.parsing.messages import read_tool_calls
 from evalake.parsing.templates import as_text
+from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Snapshot, ToolCall, Transcript
 
 MEASURES = (
