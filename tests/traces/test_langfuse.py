@@ -1,5 +1,6 @@
 import base64
 import gzip
+import itertools
 import json
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +11,7 @@ import yaml
 from evalake.api.traces import import_langfuse
 from evalake.cli.main import invoke
 from evalake.errors import CallError, InputError, NotFoundError
+from evalake.traces import langfuse
 from evalake.traces.langfuse import base_url
 from evalake.traces.spans import Score, Selection
 from tests.support.service import Response, Service
@@ -223,6 +225,32 @@ def test_a_rate_limit_is_waited_out_but_not_for_ever():
     with Service(lambda r: busy if len(service.requests) % 2 else fake(r)) as service:
         assert len(import_langfuse(url=service.url).records) == 4
     with Service(lambda r: busy) as service, pytest.raises(CallError, match="HTTP 429"):
+        import_langfuse(url=service.url)
+
+
+FAULTS = {
+    "timed out": lambda service: service.closing.wait() and b"",
+    "takes over 0.5 seconds": lambda service: Response(
+        b" " for _ in iter(lambda: service.closing.wait(0.02), True)
+    ),
+    ": it holds more than 1 MB$": lambda _: Response(itertools.repeat(b" " * 65_536)),
+    "more than 1 MB": lambda _: Response(
+        gzip.compress(b" " * 5_000_000), headers={"Content-Encoding": "gzip"}
+    ),
+    "over 5 pages": lambda service: {"data": [], "meta": {"cursor": str(len(service.requests))}},
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_reply_that_never_ends_is_given_up(monkeypatch, cause):
+    limits = {"TIMEOUT_S": 1, "TOTAL_TIMEOUT_S": 0.5, "MAX_REPLY_SIZE": 1_000_000, "MAX_PAGES": 5}
+    for name, limit in limits.items():
+        monkeypatch.setattr(langfuse, name, limit)
+
+    with (
+        Service(lambda _: FAULTS[cause](service)) as service,
+        pytest.raises(CallError, match=cause),
+    ):
         import_langfuse(url=service.url)
 
 

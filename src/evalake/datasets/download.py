@@ -1,14 +1,14 @@
-"""Fetching a dataset's URL."""
+"""Fetching a URL, within limits of time and size."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
 import httpx
 
-from evalake.datasets.source import MAX_FILE_SIZE, Source
+from evalake.datasets.source import MAX_FILE_SIZE, MB, Source
 from evalake.errors import InputError
 from evalake.parsing.secrets import redact
 
@@ -43,38 +43,48 @@ def download(url: str, headers: Mapping[str, str]) -> Iterator[tuple[Source, str
             for header in headers:
                 request.headers.pop(header, None)
 
+    client = httpx.Client(
+        follow_redirects=True, timeout=TIMEOUT_S, event_hooks={"request": [keep_headers_at_home]}
+    )
+    try:
+        request = client.build_request("GET", address, headers=headers)
+        with (
+            client,
+            fetch(client, request, name, TOTAL_TIMEOUT_S, MAX_FILE_SIZE) as (reply, source),
+        ):
+            if not reply.is_success:
+                raise InputError(
+                    f"Cannot fetch {name}: HTTP {reply.status_code} {reply.reason_phrase}."
+                )
+            if _start(source.path).lower().startswith((b"<!doctype html", b"<html")):
+                raise InputError(f"{name} is a web page. Use the address of the raw file.")
+            kind = reply.headers.get("content-type", "").lower()
+            yield source, next((each for word, each in _FORMATS.items() if word in kind), None)
+    except (httpx.HTTPError, UnicodeEncodeError) as error:
+        cause = str(error) or type(error).__name__
+        raise InputError(redact(f"Cannot fetch {name}: {cause}")) from None
+
+
+@contextmanager
+def fetch(
+    client: httpx.Client, request: httpx.Request, name: str, seconds: float, max_size: int
+) -> Iterator[tuple[httpx.Response, Source]]:
+    """The reply, with its body in a temporary file. Raises `httpx.HTTPError` past a limit."""
+    # httpx would unpack without a bound. `Source` unpacks gzip within one.
+    request.headers["Accept-Encoding"] = "identity"
+    deadline = monotonic() + seconds
     with TemporaryDirectory(prefix="evalake-") as folder:
-        source = Source(Path(folder, "dataset"), name)
-        try:
-            with (
-                httpx.Client(
-                    # httpx would unpack without a bound. `Source` unpacks gzip within one.
-                    headers={"Accept-Encoding": "identity"},
-                    follow_redirects=True,
-                    timeout=TIMEOUT_S,
-                    event_hooks={"request": [keep_headers_at_home]},
-                ) as client,
-                client.stream("GET", address, headers=headers) as reply,
-                source.path.open("wb") as file,
-            ):
-                if not reply.is_success:
-                    raise InputError(
-                        f"Cannot fetch {name}: HTTP {reply.status_code} {reply.reason_phrase}."
-                    )
-                deadline = monotonic() + TOTAL_TIMEOUT_S
-                for chunk in reply.iter_raw():
-                    if monotonic() > deadline:
-                        raise httpx.ReadTimeout(f"it takes over {TOTAL_TIMEOUT_S:g} seconds")
-                    file.write(chunk)
-                    if file.tell() > MAX_FILE_SIZE:
-                        raise source.too_large(MAX_FILE_SIZE)
-        except (httpx.HTTPError, UnicodeEncodeError) as error:
-            cause = str(error) or type(error).__name__
-            raise InputError(redact(f"Cannot fetch {name}: {cause}")) from None
-        with source.path.open("rb") as saved:
-            start = saved.read(15).lower()
-        if start.startswith((b"<!doctype html", b"<html")):
-            raise InputError(f"{name} is a web page. Use the address of the raw file.")
-        kind = reply.headers.get("content-type", "").lower()
-        served = next((each for word, each in _FORMATS.items() if word in kind), None)
-        yield Source(source.path, name, gzipped=start.startswith(b"\x1f\x8b")), served
+        path = Path(folder, "body")
+        with closing(client.send(request, stream=True)) as reply, path.open("wb") as file:
+            for chunk in reply.iter_raw():
+                file.write(chunk)
+                if monotonic() > deadline:
+                    raise httpx.ReadTimeout(f"it takes over {seconds:g} seconds")
+                if file.tell() > max_size:
+                    raise httpx.DecodingError(f"it holds more than {max_size // MB:,} MB")
+        yield reply, Source(path, name, gzipped=_start(path).startswith(b"\x1f\x8b"))
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(15)

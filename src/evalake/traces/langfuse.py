@@ -14,8 +14,10 @@ import httpx
 import msgspec
 
 from evalake.datasets.documents import parse_json
+from evalake.datasets.download import fetch
+from evalake.datasets.source import MB
 from evalake.errors import CallError, InputError, NotFoundError, suggest
-from evalake.parsing.secrets import protect
+from evalake.parsing.secrets import protect, redact
 from evalake.records import now
 from evalake.traces.attributes import number
 from evalake.traces.observations import Record, langfuse_trace, read_score, scored_trace
@@ -30,6 +32,9 @@ REGIONS = {
     "hipaa": "https://hipaa.cloud.langfuse.com",
 }
 TIMEOUT_S = 60
+TOTAL_TIMEOUT_S = 120
+MAX_REPLY_SIZE = 100 * MB
+MAX_PAGES = 1_000
 ATTEMPTS = 6
 MAX_WAIT_S = 120
 
@@ -153,7 +158,7 @@ class Langfuse(AbstractContextManager["Langfuse"]):
 
     def _pages(self, path: str, **params: Any) -> Iterator[Record]:
         """Every record, by cursor or by page number, whichever the endpoint gives."""
-        for page in count(1):
+        for page in range(1, MAX_PAGES + 1):
             reply = self._get(path, _Page, params)
             yield from reply.data
             cursor = reply.meta.get("cursor")
@@ -163,10 +168,11 @@ class Langfuse(AbstractContextManager["Langfuse"]):
                 params["page"] = page + 1
             else:
                 return
+        raise CallError(f"Langfuse lists over {MAX_PAGES:,} pages of {path}. Ask for fewer days.")
 
     def _get(self, path: str, kind: type[T], params: Record | None = None) -> T:
         url = f"{self.url}/api/public/{path}"
-        reply = self._send(url, params)
+        reply, text = self._send(url, params)
         status = reply.status_code
         if status in (401, 403):
             raise InputError(
@@ -178,17 +184,20 @@ class Langfuse(AbstractContextManager["Langfuse"]):
         if 300 <= status < 400:
             raise InputError(f"{self.url} redirects elsewhere. Give Langfuse's own address.")
         if not reply.is_success:
-            raise CallError(f"Langfuse answered HTTP {status} for {url}: {reply.text[:300]}")
+            raise CallError(f"Langfuse answered HTTP {status} for {url}: {redact(text)[:300]}")
         try:
-            return msgspec.convert(parse_json(reply.text), kind)
+            return msgspec.convert(parse_json(text), kind)
         except ValueError:
             raise InputError(f"{url} did not answer as Langfuse does. Check the URL.") from None
 
-    def _send(self, url: str, params: Record | None) -> httpx.Response:
+    def _send(self, url: str, params: Record | None) -> tuple[httpx.Response, str]:
+        request = self._client.build_request("GET", url, params=params)
         for attempt in count(1):
             wait = 0.25 * 2**attempt
             try:
-                reply = self._client.get(url, params=params)
+                reply, text = self._read(request)
+            except (httpx.ReadTimeout, httpx.DecodingError, InputError) as error:
+                raise CallError(f"Cannot read Langfuse's reply from {url}: {error}") from None
             except httpx.HTTPError as error:
                 if attempt >= ATTEMPTS // 2:
                     raise CallError(f"Cannot reach Langfuse at {self.url}: {error}") from None
@@ -199,7 +208,11 @@ class Langfuse(AbstractContextManager["Langfuse"]):
                 if not busy or attempt >= ATTEMPTS or wait > MAX_WAIT_S:
                     break
             time.sleep(wait)
-        return reply
+        return reply, text
+
+    def _read(self, request: httpx.Request) -> tuple[httpx.Response, str]:
+        with fetch(self._client, request, "body", TOTAL_TIMEOUT_S, MAX_REPLY_SIZE) as (reply, body):
+            return reply, "".join(body.raw_lines(MAX_REPLY_SIZE))
 
 
 def _distinct(ids: Iterator[Any], seen: set[str] | None = None) -> Iterator[str]:
