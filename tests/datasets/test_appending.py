@@ -85,3 +85,28 @@ def test_add_then_show(tmp_path, monkeypatch, capsys):
 
     shown = json.loads(capsys.readouterr().out)
     assert shown["rows"] == [{"id": "a", "tags": ["x"], "input": "1+1=2"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "```\ninput\nHi\n```\n", "code fence"),
+        ("a.jsonl", '```json\n{"input": "Hi"}\n```\n', "code fence"),
+        ("a.jsonl", '[{"input": "Hi"}]\n', "one JSON list"),
+    ],
+)
+def test_a_file_that_one_more_line_would_spoil_is_left_alone(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+
+    with pytest.raises(InputError, match=cause):
+        append_row(tmp_path / name, {"input": "Bye"})
+
+    assert (tmp_path / name).read_text() == text
+
+
+def test_no_lock_file_is_left_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    append_row(tmp_path / "a.jsonl", {"input": "Hi"})
+
+    assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]

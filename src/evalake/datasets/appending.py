@@ -6,7 +6,7 @@ import io
 import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import gettempdir
@@ -18,7 +18,7 @@ from evalake.datasets.cases import known_names, make_cases
 from evalake.datasets.delimited import Layout, open_delimited, parse_lines
 from evalake.datasets.fields import COMMON_NAMES, SHAPES
 from evalake.datasets.rows import format_of, read_rows
-from evalake.datasets.source import Row, Source
+from evalake.datasets.source import MAX_FILE_SIZE, Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
 from evalake.errors import InputError
@@ -58,6 +58,8 @@ def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = Fal
     try:
         with locked(path):
             rows = list(read_rows(spec, Path(), columns=wanted)) if path.exists() else []
+            if rows:
+                _require_open_end(Source(path, str(path)), rows[0])
             places = {case.id: case.place for case in make_cases(rows, spec)}
             fresh = [record for record in records if _is_new(record, places, skip_known)]
             new_columns: list[str] = []
@@ -77,6 +79,14 @@ def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = Fal
         cases=len(places),
         new_columns=new_columns,
     )
+
+
+def _require_open_end(source: Source, first: Row) -> None:
+    """Such files can be read, but no longer once a line is added to them."""
+    if next(source.raw_lines(MAX_FILE_SIZE)).startswith("```"):
+        raise InputError(f"{source.name} is inside a code fence. Remove that to add cases to it.")
+    if first.place.endswith(", record 1"):
+        raise InputError(f"{source.name} is one JSON list. Put one case on each line to add to it.")
 
 
 def _is_new(record: Record, places: dict[str, str], skip_known: bool) -> bool:
@@ -192,9 +202,15 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
+    """Writers of one path take turns."""
     from filelock import FileLock
 
     # Not beside the dataset, where it would end up in git.
-    name = f"evalake-{content_hash([str(path.resolve()), str(Path.home())])}.lock"
-    with FileLock(Path(gettempdir(), name), timeout=LOCK_TIMEOUT_S):
-        yield
+    lock = Path(gettempdir(), f"evalake-{content_hash([path.resolve(), Path.home()])}.lock")
+    with FileLock(lock, timeout=LOCK_TIMEOUT_S):
+        try:
+            yield
+        finally:
+            # While it is held: filelock makes whoever waits on a removed file start again.
+            with suppress(OSError):
+                lock.unlink()
