@@ -148,10 +148,23 @@ def workbook(path, merge=None, **sheets):
         (-2, "00.0", "-02.0"),
         (1.2345, "0.00", "1.2345"),
         ("7", "0.00", "7"),
-        (0.15, "0%", "0.15"),
+        (0.15, "0%", "15%"),
+        (0.1, "0.0%", "10.0%"),
+        (0.155, "0%", "15.5%"),
+        (5, '0"%"', "5%"),
+        (21340001, r"00000\-0000", "02134-0001"),
+        (5550100, "000-0000", "555-0100"),
+        (7, '"ORD-"000', "ORD-007"),
+        (1234567.5, '"$"#,##0.00', "$1,234,567.50"),
+        (12, r"#,##0.00\ [$€-407]", "12.00 €"),
+        (-5, "#,##0.00_);[Red](#,##0.00)", "(5.00)"),
+        (-5, "0.0;[Red]0.0", "-5.0"),
+        (1500000, '0.0,,"M"', "1500000"),
+        (0.5, "# ?/?", "0.5"),
+        (1500, "0.00E+00", "1500"),
     ],
 )
-def test_a_number_keeps_the_zeros_that_its_cell_shows(load, tmp_path, value, number_format, text):
+def test_a_number_is_read_as_its_cell_shows_it(load, tmp_path, value, number_format, text):
     book = openpyxl.Workbook()
     sheet = book.active
     sheet["B3"], sheet["C3"], sheet["B5"], sheet["C5"] = "input", "expected", 12, value
@@ -207,3 +220,32 @@ def test_truthfulqa_loads_exactly(shared_data):
 
     assert fields(cases) == [row | {"id": c.id} for row, c in zip(expected, cases, strict=True)]
     assert (len(cases), len({case.fields["Category"] for case in cases})) == (409, 38)
+
+
+PRICED = 'input,expected,price\nTea?,yes,"1,200.50"\nCake?,no,3\n'
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        PRICED + "Total,,1203.5\n",
+        PRICED + ',Grand Total:,"$1,203.50"\n\n',
+        PRICED + "TOTAL,2,\n",
+        PRICED + "Subtotal,,1203.50\nTotal,,1203.50\n",
+        PRICED.replace("\n", "\n,,USD\n", 1),
+        "input;expected;price\nTea?;yes;1.200,50\nCake?;no;3\nSum;;1.203,50\n",
+    ],
+)
+def test_totals_and_units_are_no_cases(load, table):
+    assert [case.fields["input"] for case in load("a.csv", table)] == ["Tea?", "Cake?"]
+
+
+@pytest.mark.parametrize("row", ["Total,,99", "Total,,", "Average,,601.75"])
+def test_totals_that_do_not_add_up_are_named(load, row):
+    with pytest.raises(InputError, match=r'line 4: .* row of totals.* fill in its "expected"'):
+        load("a.csv", PRICED + row)
+
+
+@pytest.mark.parametrize("row", ["Total,42,7", "Sum,a noun,1203.5", "Total recall?,,1203.5"])
+def test_a_case_may_be_named_total(load, row):
+    assert len(load("a.csv", PRICED + row)) == 3

@@ -1,8 +1,9 @@
-"""The zeros that a workbook shows around a number, as in `02134` and `1.50`."""
+"""Numbers as a workbook shows them, such as `02134`, `1.50`, `15%` and `$1,200`."""
 
 import re
 import warnings
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 from evalake.datasets.source import Source
@@ -10,28 +11,30 @@ from evalake.datasets.tables import Line
 from evalake.errors import InputError
 
 _STYLES = "xl/styles.xml"
-# 2 is the built-in format `0.00`.
-_USES_PADDING = re.compile(rb'numFmtId="2"|formatCode="0[0.]+"')
-_PADDING = re.compile(r"(0+)(?:\.(0+))?")
-_NUMBER = re.compile(r"(-?)(\d+)\.?(\d*)")
+# The ids are those of the built-in formats for numbers.
+_USES_FORMATS = re.compile(rb'numFmtId="(?:[1-9]|10|3[7-9]|4[0-4])"|formatCode="[^"]*[0#]')
+# Quoted text, an escape, a currency, what only colours or aligns, and any other character.
+_TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*]|\[[A-Za-z]+\d*]|[_*].|(.)')
+# With `x` for text. Fractions, exponents, conditions and scaling by thousands do not match.
+_SHAPE = re.compile(r"x*(?P<whole>[0#](?:,?[0#]|x+[0#])*)(?:\.(?P<decimals>[0#]*))?(?P<unit>x*)")
 
 
-def pad_numbers(source: Source, sheet: str, lines: list[Line]) -> None:
-    """Add those zeros to the cells of `lines`. No digit is ever rounded away."""
+def apply_number_formats(source: Source, sheet: str, lines: list[Line]) -> None:
+    """Rewrite the numbers among the cells of `lines`."""
     if not zipfile.is_zipfile(source.path):
         return
     with zipfile.ZipFile(source.path) as archive:
-        if _STYLES not in archive.namelist() or not _USES_PADDING.search(archive.read(_STYLES)):
+        if _STYLES not in archive.namelist() or not _USES_FORMATS.search(archive.read(_STYLES)):
             return
     try:
-        _pad(source.path, sheet, lines)
-    except (LookupError, SyntaxError, TypeError, ValueError) as error:
+        _apply(source.path, sheet, lines)
+    except (LookupError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
         raise InputError(
             f"{source.name}: cannot read the workbook's number formats ({error}). Save it as CSV."
         ) from None
 
 
-def _pad(path: Path, sheet: str, lines: list[Line]) -> None:
+def _apply(path: Path, sheet: str, lines: list[Line]) -> None:
     import openpyxl  # calamine reads no formats, and this is too slow to use for every workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -39,8 +42,27 @@ def _pad(path: Path, sheet: str, lines: list[Line]) -> None:
         cells.reset_dimensions()  # some programs write them wrong
         for (_, texts), row in zip(lines, cells.iter_rows(), strict=False):
             for column, cell in enumerate(row[: len(texts)]):
-                shown = cell.data_type == "n" and _PADDING.fullmatch(cell.number_format or "")
-                if shown and (number := _NUMBER.fullmatch(texts[column])):
-                    decimals = number[3].ljust(len(shown[2] or ""), "0")
-                    whole = number[1] + number[2].zfill(len(shown[1]))
-                    texts[column] = f"{whole}.{decimals}" if decimals else whole
+                if type(cell.value) in (int, float):
+                    texts[column] = _shown(cell.value, cell.number_format) or texts[column]
+
+
+def _shown(value: float, number_format: str) -> str | None:
+    """None for a format that is not understood. No digit is ever rounded away."""
+    positive, *others = number_format.split(";")
+    section = others[0] if value < 0 and others else positive
+    tokens = _TOKEN.findall(section)
+    texts = ["".join(token) for token in tokens if any(token)]
+    codes = [code if code not in "$€£¥%()+-: " else "x" for *_, code in filter(any, tokens)]
+    if not (shape := _SHAPE.fullmatch("".join(codes))):
+        return None
+    number = Decimal(f"{abs(value):.15g}").scaleb(2 * any(token[3] == "%" for token in tokens))
+    whole, _, decimals = f"{number:f}".partition(".")
+    decimals = decimals.ljust((shape["decimals"] or "").count("0"), "0")
+    digits = list(f"{int(whole):,}" if "," in codes else whole.zfill(shape["whole"].count("0")))
+    places = [i for i in range(*shape.span("whole")) if codes[i] != "x"]
+    for place in reversed(places):  # the first place takes the digits that are left over
+        texts[place] = "".join(digits) if place == places[0] else digits.pop() if digits else ""
+    texts[shape.end("whole") : shape.start("unit")] = [f".{decimals}"] if decimals else []
+    # A section for negative numbers that tells them only by colour would lose their sign.
+    signed = section is not positive and not {"-", "("}.isdisjoint(texts)
+    return "-" * (value < 0 and not signed) + "".join(texts).strip()

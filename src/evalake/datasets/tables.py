@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from evalake.datasets.source import Row
+from evalake.datasets.totals import without_totals
 from evalake.errors import InputError
 from evalake.parsing.yaml import fold
 
@@ -71,18 +72,22 @@ def named_rows(
     header: Line, lines: Iterable[Line], place: str, overflow_hint: str = ""
 ) -> Iterator[Row]:
     columns = column_names(header[1], f"{place} {header[0]}")
-    size = len(columns)
     unnamed = [name for name, cell in zip(columns, header[1], strict=False) if not cell.strip()]
-    for number, cells in lines:
-        if len(cells) < size:
-            cells = cells + [""] * (size - len(cells))
-        elif len(cells) > size and width(cells) > size:
-            raise InputError(
-                f"{place} {number}: {width(cells)} cells, but the header names only {size} "
-                f"({', '.join(columns)[:200]}). {overflow_hint}".strip()
-            )
-        if size > 1 and cells == header[1]:  # joined exports repeat it
-            continue
+
+    def even_lines() -> Iterator[Line]:
+        size = len(columns)
+        for number, cells in lines:
+            if len(cells) < size:
+                cells = cells + [""] * (size - len(cells))
+            elif len(cells) > size and width(cells) > size:
+                raise InputError(
+                    f"{place} {number}: {width(cells)} cells, but the header names only {size} "
+                    f"({', '.join(columns)[:200]}). {overflow_hint}".strip()
+                )
+            if size == 1 or cells != header[1]:  # joined exports repeat it
+                yield number, cells
+
+    for number, cells in without_totals(even_lines(), columns, place):
         fields = dict(zip(columns, cells, strict=False))
         for name in unnamed:
             if not fields[name].strip():

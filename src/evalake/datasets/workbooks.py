@@ -15,7 +15,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from evalake.datasets.number_formats import pad_numbers
+from evalake.datasets.number_formats import apply_number_formats
 from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
 from evalake.datasets.tables import SAMPLE_ROWS, Line, count_known, filled, find_header, table_rows
 from evalake.errors import InputError, suggest
@@ -31,7 +31,7 @@ def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> 
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose(workbook, sheet, source.name, names)
             lines = _lines(workbook, sheet)
-        pad_numbers(source, sheet, lines)
+        apply_number_formats(source, sheet, lines)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise InputError(f"{source.name}: cannot read the workbook: {error}.") from None
     place = f'{source.name}, sheet "{sheet}", row'
