@@ -1,9 +1,9 @@
 """Graders of retrieval, and of answers that should rest on it."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
+from evalake.graders.citations import citations, context_names
 from evalake.graders.expected import Share
 from evalake.graders.judges import claims, evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts
@@ -21,7 +21,6 @@ from evalake.graders.words import (
 )
 from evalake.records import Case, Context
 
-_MARKER = re.compile(r"\[\^?([^\[\]\n]{1,300})\](\()?")
 _NO_CLAIM = "the answer makes no claim to check"
 
 
@@ -198,17 +197,13 @@ class Citation(Metric, frozen=True, kw_only=True):
     type = "citation"
     needs: ClassVar = {"contexts", "answer"}
     pass_mark = 1.0
+    reads_citations = True
 
     required: bool = True
 
     def measure(self, sample: Sample) -> Measure:
-        known = {name for n, c in enumerate(sample.contexts, 1) for name in (c.id, str(n))}
-        cited: list[str] = []
-        for inside, is_link in _MARKER.findall(sample.answer):
-            if inside.strip() in known:
-                cited.append(inside.strip())
-            elif not is_link:
-                cited += filter(None, (part.strip() for part in re.split("[,;]", inside)))
+        known = context_names(sample.contexts)
+        cited = citations(sample.answer, known)
         if not cited:
             return Measure(float(not self.required), "the answer cites nothing")
         support = Support(len(cited), [each for each in cited if each not in known])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from evalake.graders.base import Services
+from evalake.graders.citations import context_names, without_citations
 from evalake.graders.expected import Share
 from evalake.graders.judges import evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
@@ -68,6 +69,8 @@ class Metric(TextGrader, frozen=True, kw_only=True):
     synonyms: ClassVar = {"min": "threshold"}
     needs: ClassVar[set[str]]
     pass_mark: ClassVar[float]
+    reads_citations: ClassVar[bool] = False
+    """Otherwise they are taken out of the answer, since `[doc-1]` claims nothing."""
 
     threshold: Share | None = None
     expected: Any = None
@@ -97,6 +100,8 @@ class Metric(TextGrader, frozen=True, kw_only=True):
         except Missing as missing:
             return missing.grade("last reply")
         contexts = found.contexts if found else []
+        if not self.reads_citations:
+            answer = without_citations(answer, context_names(contexts))
         return Sample(question, answer, reference or "", contexts, case, transcript)
 
     def _scored(self, measure: Measure, sample: Sample, default_mark: float) -> Grade:
