@@ -10,11 +10,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from evalake.api import nights, runs
-from evalake.api.common import open_store, run_sync
+from evalake.api.common import open_store
 from evalake.api.comparisons import matrix
-from evalake.api.nights import Terms
-from evalake.api.nights.baselines import Standing
+from evalake.api.nights.baselines import NightBaselines
 from evalake.api.nights.webhook import webhook_address
+from evalake.api.terms import DEFAULT_TERMS, Terms, in_session
 from evalake.comparison.matrix import Matrix
 from evalake.errors import InputError, NothingSelected, Stopped
 from evalake.evaluations.evaluation import Evaluation, dataset_hash
@@ -28,6 +28,7 @@ from evalake.records.nights import Night
 from evalake.runner.config import RunConfig, plan_run, reusable
 from evalake.runner.grades import grade_trials
 from evalake.runner.plan import Plan
+from evalake.runner.progress import OnProgress
 from evalake.runner.shards import Shards
 from evalake.runner.stages import commit, writing_run
 from evalake.runner.trials import collect_trials
@@ -50,8 +51,9 @@ def run_id_of(evaluation: str, partition: str) -> str:
 class Stages:
     evaluation: Evaluation
     partition: str
-    terms: Terms = field(default_factory=Terms)
+    terms: Terms = DEFAULT_TERMS
     shards: Shards = field(default_factory=Shards)
+    on_progress: OnProgress = None
     failure: BaseException | None = None
     """What ended a stage, for a caller in the same process."""
 
@@ -114,7 +116,7 @@ class Stages:
             answerer = self.shards.answerer(plan)
             if plan.retry_errored:
                 answerer = careful_answerer(self.evaluation, answerer)
-            await collect_trials(plan, writer, session, self.terms.on_progress, answerer)
+            await collect_trials(plan, writer, session, self.on_progress, answerer)
             writer.run.cost_usd = session.spent_usd or None
             writer.save()
 
@@ -142,7 +144,7 @@ class Stages:
             if session.limits.max_cost is not None:
                 writer.write_calls()  # the cap is on the whole run
             session.budget.spent_usd = run.cost_usd or 0.0
-            await grade_trials(grading, cases, self.store, writer, session, self.terms.on_progress)
+            await grade_trials(grading, cases, self.store, writer, session, self.on_progress)
             commit(self.store, writer)
 
         return self._write(run, work)
@@ -151,7 +153,7 @@ class Stages:
         """The worst cases, against the newest baseline of nights or else the file's production."""
         run, production = self.finished(), self.evaluation.spec.production
         against = None
-        if baseline := Standing.of(self.evaluation, self.store).latest:
+        if baseline := NightBaselines.of(self.evaluation, self.store).latest:
             against = Selection(self.store.run(baseline.run_id), baseline.variant, baseline)
         elif len(run.variants) > 1 and any(each.variant == production for each in run.variants):
             against = Selection(run, production)
@@ -165,11 +167,13 @@ class Stages:
         )
 
     def gate(self) -> Night:
-        return nights.gate_night(self.evaluation, self.first_id, self.finished(), self.terms)
+        return nights.gate_night(
+            self.evaluation, self.first_id, self.finished(), self.terms, self.on_progress
+        )
 
     def baseline(self) -> Baseline | None:
         """It gates the night itself if need be, so that no selection of assets skips the gate."""
-        return nights.advance_nightly(self.evaluation, self.gate(), self.terms)
+        return nights.advance_nightly(self.evaluation, self.gate(), self.terms, self.on_progress)
 
     def finished(self) -> Run:
         run = self.latest()
@@ -191,8 +195,7 @@ class Stages:
 
     @property
     def _limits(self) -> Limits:
-        terms = self.terms
-        return self.evaluation.limits_with(concurrency=terms.concurrency, max_cost=terms.max_cost)
+        return self.terms.limits(self.evaluation)
 
     def _has_every_answer(self, run: Run) -> bool:
         plan, columns = self.plan, ("variant", "variant_hash", "case_id", "request_hash", "trial")
@@ -212,18 +215,17 @@ class Stages:
                 file=self.evaluation.path,
                 concurrency=self.terms.concurrency,
                 max_cost=self.terms.max_cost,
-                on_progress=self.terms.on_progress,
+                on_progress=self.on_progress,
                 workspace=self.evaluation.workspace,
             ).run
         )
 
     def _write(self, run: Run, work: Callable[[RunWriter, Session], Awaitable[None]]) -> Run:
-        async def in_session() -> None:
-            async with Session(self._limits) as session:
-                with writing_run(self.store, run) as writer:
-                    await work(writer, session)
+        async def writing(session: Session) -> None:
+            with writing_run(self.store, run) as writer:
+                await work(writer, session)
 
-        run_sync(in_session(), quick=self._unchecked.wants_quick_loop)
+        in_session(self._limits, writing, quick=self._unchecked.wants_quick_loop)
         return _unless_stopped(run)
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import dagster as dg
 
 from evalake.api.common import WorkspaceLike, open_store
-from evalake.api.nights import Terms, report_broken_night
+from evalake.api.nights import report_broken_night, under_schedule
 from evalake.api.runs import load
+from evalake.api.terms import DEFAULT_TERMS, Terms
 from evalake.assets.evaluation import evaluation_assets
 from evalake.assets.stages import Stages
 from evalake.errors import EvalakeError, NothingSelected
@@ -31,7 +32,7 @@ class Launch:
     night: bool = False
     resume: bool = False
     environment: str | None = None
-    terms: Terms = field(default_factory=Terms)
+    terms: Terms = DEFAULT_TERMS
     shards: Shards = field(default_factory=Shards)
 
     def prepare_all(
@@ -54,12 +55,8 @@ class Launch:
 
     def _prepare(self, outline: Outline, workspace: Workspace) -> Stages:
         schedule = outline.schedule if self.night else ScheduleSpec()
-        kind, environment = "night" if self.night else "run", self.environment
-        terms = self.terms
-        if environment in (None, schedule.environment):
-            environment = schedule.environment
-            allowed = terms.allow_production or schedule.allow_production
-            terms = replace(terms, allow_production=allowed)
+        kind = "night" if self.night else "run"
+        environment, terms = under_schedule(schedule, self.environment, self.terms)
         partition = new_id(kind)
         with _reporting(outline.path, partition, workspace, environment):
             evaluation = load(outline.path, environment=environment, workspace=workspace)

@@ -93,7 +93,7 @@ def _schedule(assets: EvaluationAssets, jobs: Jobs) -> dg.ScheduleDefinition:
 def _stages(dagster_run_id: str, path: Path, partition: str, workspace: Workspace) -> "Stages":
     """Loaded once for the steps of a Dagster run that share a process."""
     from evalake.api.common import open_store
-    from evalake.api.nights import Terms
+    from evalake.api.nights import under_schedule
     from evalake.api.runs import load
     from evalake.assets.stages import Stages, run_id_of
     from evalake.runner.shards import Shards
@@ -102,9 +102,6 @@ def _stages(dagster_run_id: str, path: Path, partition: str, workspace: Workspac
     schedule, environment = outline.schedule, outline.schedule.environment
     with suppress(NotFoundError):
         environment = open_store(workspace).run(run_id_of(outline.name, partition)).environment
-    return Stages(
-        load(path, environment=environment, workspace=workspace),
-        partition,
-        Terms(allow_production=schedule.allow_production and environment == schedule.environment),
-        Shards(schedule.shards, schedule.dask),
-    )
+    _, terms = under_schedule(schedule, environment)
+    evaluation = load(path, environment=environment, workspace=workspace)
+    return Stages(evaluation, partition, terms, Shards(schedule.shards, schedule.dask))

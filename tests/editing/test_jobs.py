@@ -10,7 +10,7 @@ import evalake
 from evalake.api.jobs import cancel_job, get_job, list_jobs, resume_job, start_job, wait_for_job
 from evalake.errors import InputError, NotFoundError
 from tests.support.project import wait_until
-from tests.support.service import Service
+from tests.support.service import Service, openai_reply
 
 
 class Bot:
@@ -78,6 +78,19 @@ def test_a_first_baseline_and_then_a_test_of_one_case(bot):
 
     assert job.outcome["verdict"] == evalake.get_change_test(started.test_id).verdict == "partial"
     assert bot.answered == 6 * 3 + 1
+
+
+def test_the_files_cap_covers_a_baselines_run_and_its_top_up_together(project):
+    with Service(lambda request: openai_reply("yes")) as service:
+        price = {"input": 0, "output": 2_000}  # one cent a call
+        model = {"model": "openai/a", "base_url": service.url, "price": price}
+        cases = [{"input": f"q{i}", "expected": "yes"} for i in range(6)]
+        settings = {"dataset": cases, "variants": {"v1": model}, "schedule": "0 2 * * *"}
+        project.write("bot.yaml", settings | {"max_cost": 0.125, "concurrency": 1})
+
+        job = wait_for_job(start_job("baseline", file="bot").job_id, 120)
+
+    assert job.status == "interrupted" and 6 <= len(service.requests) <= 13
 
 
 def test_a_killed_change_test_resumes_without_paying_twice(bot):

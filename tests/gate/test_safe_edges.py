@@ -433,7 +433,7 @@ def test_a_service_cannot_switch_on_a_commit_that_it_is_not_sent(shop):
     shop.store_production(trials=3)
     shop.breaks("chat", "q3")
 
-    test = shop.test(code_sha="abc1")
+    test = shop.test(commit="abc1")
 
     assert (test.rerun, statuses(test)) == ("candidate", {"c3": "confirmed"})
 
@@ -510,3 +510,15 @@ def test_errors_in_a_fixed_baseline_say_how_to_replace_it(shop):
 
     assert test.verdict == "undecided"
     assert any("--save-baseline production" in warning for warning in test.warnings)
+
+
+def test_a_run_can_be_gated_and_diagnosed_after_its_file_has_moved(shop):
+    shop.write()
+    shop.store_production(name="nightly", stored_only=True)
+    shop.breaks("old", "q3")
+    tonight = runs.run("shop", variants=["v1"]).run_id
+    (shop.root / "evals").mkdir()
+    (shop.root / "shop.yaml").rename(shop.root / "evals" / "shop.yaml")
+
+    assert change_tests.gate_run(tonight, baseline="nightly", diagnose=False).verdict == "blocked"
+    assert [d["case_id"] for d in shop.cli("diagnose", tonight, "--json")[1]["diagnoses"]] == ["c3"]

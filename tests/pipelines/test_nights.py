@@ -271,3 +271,20 @@ def test_nights_of_a_recording_or_a_function_follow_its_file(project, shop, vari
 
     assert night(project).json["night"]["regressions"] == ["c4"]
     assert baselines(project) == before
+
+
+def test_a_schedule_permits_production_calls_in_its_own_environment_only(project, shop):
+    shop.broken = {"q0."}
+    shop.write(
+        2,
+        variants={"v1": {"endpoint": {"url": shop.service.url, "format": "openai"}}},
+        environments={name: {"production": True} for name in ("eu", "us")},
+        schedule={"environment": "eu", "allow_production": True},
+    )
+    night = project("pipeline", "run", "support", "--night", "-e", "us", "--allow-production")
+    assert night.code == 1
+    shop.service.requests.clear()
+
+    accepted = project("pipeline", "accept", "support", "-e", "us", "--reason", "Known")
+
+    assert (accepted.code, shop.service.requests) == (2, [])

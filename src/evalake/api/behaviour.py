@@ -1,6 +1,6 @@
 """Comparing how two stored columns behaved. Nothing here makes a call."""
 
-from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.common import WorkspaceLike, file_of, open_store
 from evalake.api.comparisons import RunLike, select
 from evalake.comparison.behaviour import compare_behaviour
 from evalake.comparison.columns import choose_columns
@@ -44,8 +44,8 @@ def behaviour(run: RunLike, baseline: RunLike, *, workspace: WorkspaceLike = Non
 def _tool_kinds(workspace: Workspace, run: Run) -> tuple[dict[str, str], list[str]]:
     if run.path is None:
         return {}, []
-    path = workspace.root / run.path
     try:
-        return read_spec(Source(path, run.path, read_text(path))).tool_kinds, []
+        path = file_of(run, workspace)
+        return read_spec(Source(path, workspace.relative(path), read_text(path))).tool_kinds, []
     except InputError as error:
         return {}, [f"Every tool's kind was guessed from its name. {error}"]

@@ -1,18 +1,19 @@
 """Change tests: production against a candidate, gated."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from evalake.api.common import WorkspaceLike, open_store, run_sync
-from evalake.api.runs import load
+from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.runs import evaluation_of, load
+from evalake.api.terms import DEFAULT_TERMS, Terms, in_session
 from evalake.diagnosis.regressions import diagnose_regressions
 from evalake.diagnosis.stored import with_diagnoses
-from evalake.errors import InputError, NotFoundError, NothingSelected, suggest
+from evalake.errors import InputError, NotFoundError, suggest
 from evalake.evaluations.evaluation import Evaluation
-from evalake.evaluations.workspace import Workspace
 from evalake.gate.change_test import TestPlan, run_change_test
 from evalake.gate.diff import diff_variants
 from evalake.gate.git_base import variant_at
@@ -38,6 +39,26 @@ _LISTED = ("test_id", "created_at", "evaluation", "environment", "stage", "candi
            "baseline", "verdict", "summary", "cases", "calls", "cost_usd", "run_id")  # fmt: skip
 
 
+@dataclass(frozen=True)
+class PreparedTest:
+    """A change test that has passed every check, and has made no call yet."""
+
+    plan: TestPlan
+    terms: Terms
+
+    def start(self, on_progress: OnProgress = None) -> ChangeTest:
+        """Run it to its verdict and store it, then diagnose its regressions."""
+        plan, store = self.plan, open_store(self.plan.evaluation.workspace)
+
+        async def work(session: Session) -> ChangeTest:
+            test = await run_change_test(plan, store, session, on_progress)
+            if plan.diagnose and test.regressions:
+                await diagnose_regressions(plan, test, store, session, on_progress)
+            return with_diagnoses(test, store)
+
+        return in_session(self.terms.limits(plan.evaluation), work)
+
+
 def change_test(
     file: str | Path,
     *,
@@ -49,7 +70,7 @@ def change_test(
     model: str | None = None,
     params: dict[str, Any] | None = None,
     tools: list[dict[str, Any]] | None = None,
-    code_sha: str | None = None,
+    commit: str | None = None,
     note: str | None = None,
     trials: int | None = None,
     environment: str | None = None,
@@ -65,83 +86,44 @@ def change_test(
     """Test a candidate against production, and store the result.
 
     The candidate is the variant `candidate`, else the production variant as it stands in the
-    working tree. `system`, `model`, `params`, `tools`, `code_sha` and `note` override it.
+    working tree. `system`, `model`, `params`, `tools`, `commit` and `note` override it.
     Bad input raises `InputError` before any call.
     """
-    plan = plan_change_test(
+    return prepare_test(
         load(file, environment=environment, workspace=workspace),
+        Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency),
         candidate=candidate,
         base=base,
         overrides=Overrides(
-            system=system, model=model, params=params, tools=tools, commit=code_sha, note=note
+            system=system, model=model, params=params, tools=tools, commit=commit, note=note
         ),
         stage=stage,
         case_ids=[case_ids] if isinstance(case_ids, str) else case_ids,
         trials=trials,
-        allow_production=allow_production,
         resume=resume,
         diagnose=diagnose,
         test_id=test_id,
-    )
-    return start_change_test(
-        plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
-    )
+    ).start(on_progress)
 
 
-def plan_change_test(
+def prepare_test(
     evaluation: Evaluation,
+    terms: Terms = DEFAULT_TERMS,
     *,
     candidate: str | None = None,
     base: str | None = None,
     overrides: Overrides | None = None,
     **options: Any,
-) -> TestPlan:
-    """Choose the two sides, and refuse bad input. `options` are the other fields of `TestPlan`.
-
-    It makes no call, so a server can answer with its error before starting the test.
-    """
+) -> PreparedTest:
+    """Choose the two sides, and refuse bad input. `options` are the other fields of `TestPlan`."""
     store = open_store(evaluation.workspace)
     sides = choose_sides(evaluation, store, candidate=candidate, base=base, overrides=overrides)
-    plan = TestPlan(evaluation=evaluation, sides=sides, **options)
+    plan = TestPlan(
+        evaluation=evaluation, sides=sides, allow_production=terms.allow_production, **options
+    )
     plan.check()
-    return plan
-
-
-def plan_change_tests(
-    file: str | Path,
-    *,
-    environment: str | None = None,
-    workspace: WorkspaceLike = None,
-    **options: Any,
-) -> list[TestPlan]:
-    """`plan_change_test` for a file, or for each evaluation of a folder that has no `skip`."""
-    paths = Workspace.find(workspace).locate(file)
-    loaded = [load(path, environment=environment, workspace=workspace) for path in paths]
-    wanted = [each for each in loaded if len(loaded) == 1 or not each.spec.skip]
-    if not wanted:
-        raise NothingSelected(f"Every evaluation of {file} is skipped.")
-    return [plan_change_test(each, **options) for each in wanted]
-
-
-def start_change_test(
-    plan: TestPlan,
-    *,
-    max_cost: float | None = None,
-    concurrency: int | None = None,
-    on_progress: OnProgress = None,
-) -> ChangeTest:
-    """Run a planned test to its verdict and store it, then diagnose its regressions."""
-    limits = plan.evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
-    store = open_store(plan.evaluation.workspace)
-
-    async def work() -> ChangeTest:
-        async with Session(limits) as session:
-            test = await run_change_test(plan, store, session, on_progress)
-            if plan.diagnose and test.regressions:
-                await diagnose_regressions(plan, test, store, session, on_progress)
-            return with_diagnoses(test, store)
-
-    return run_sync(work())
+    terms.limits(evaluation)  # refuses one that is out of range
+    return PreparedTest(plan, terms)
 
 
 def gate_run(
@@ -167,9 +149,7 @@ def gate_run(
     made.require_transcripts()
     if not made.full_suite:
         raise InputError(f"Run {made.run_id} covers part of the suite, so it cannot be gated.")
-    evaluation = load(
-        made.path or made.evaluation, environment=made.environment, workspace=workspace
-    )
+    evaluation = evaluation_of(made, workspace)
     snapshots = {each.variant: each for each in store.snapshots(made)}
     name = selection.variant or (
         next(iter(snapshots)) if len(snapshots) == 1 else default_variant(evaluation)
@@ -197,9 +177,8 @@ def gate_run(
         answered=Column(made, name),
         test_id=test_id,
     )
-    return start_change_test(
-        plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
-    )
+    terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
+    return PreparedTest(plan, terms).start(on_progress)
 
 
 def list_change_tests(

@@ -6,8 +6,9 @@ from typing import Any
 import polars as pl
 
 from evalake.api.change_tests import get_change_test, list_change_tests
-from evalake.api.common import WorkspaceLike, open_store, run_sync
-from evalake.api.runs import load
+from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.runs import evaluation_of
+from evalake.api.terms import in_session
 from evalake.diagnosis.inquiry import Inquiry, run_inquiry
 from evalake.diagnosis.regressions import sides_of
 from evalake.diagnosis.stored import diagnoses_of, newest
@@ -18,7 +19,6 @@ from evalake.gate.reuse import Column
 from evalake.gate.sides import baseline_snapshot, find_baseline
 from evalake.graders.judges.spec import read_judge
 from evalake.models.model import Model
-from evalake.models.session import Session
 from evalake.records import PASSING, Run
 from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.records.diagnoses import Diagnoses, Diagnosis
@@ -54,10 +54,7 @@ def diagnose(
     known = [] if again else diagnoses_of(store, *column).diagnoses
     done = {each.case_id for each in known if each.finished and each.cause != "unknown"}
     if open_ids := [case_id for case_id in wanted if case_id not in done]:
-        run = column.run
-        evaluation = load(
-            run.path or run.evaluation, environment=run.environment, workspace=workspace
-        )
+        evaluation = evaluation_of(column.run, workspace)
         spec = read_judge(judge) if judge else None
         if spec:
             Model(spec, evaluation.context.variables).check()
@@ -73,12 +70,7 @@ def diagnose(
             allow_production=allow_production,
         )
         limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
-
-        async def work() -> None:
-            async with Session(limits) as session:
-                await run_inquiry(inquiry, store, session, on_progress)
-
-        run_sync(work())
+        in_session(limits, lambda session: run_inquiry(inquiry, store, session, on_progress))
     found = diagnoses_of(store, *column, test.test_id if test else None)
     by_case = {each.case_id: each for each in found.diagnoses}
     found.diagnoses = [by_case[case_id] for case_id in wanted]

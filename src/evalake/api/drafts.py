@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from evalake.api.common import run_sync
 from evalake.errors import InputError, SettingError, suggest
 from evalake.graders.grading import Grading
 from evalake.graders.judges import ask_json, read_judge, standalone
@@ -15,6 +14,7 @@ from evalake.graders.judges.asking import FENCE_RULE, object_schema
 from evalake.graders.judges.evidence import joined, section
 from evalake.graders.judges.verdicts import TEXT
 from evalake.graders.language import FORMS, read_check
+from evalake.loops import run_sync
 from evalake.models.model import Model
 from evalake.parsing.templates import placeholders
 from evalake.records import Call, Case, Message, content_hash, total

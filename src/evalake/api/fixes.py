@@ -3,9 +3,9 @@
 from typing import Any
 
 from evalake.api import editing
-from evalake.api.common import WorkspaceLike
+from evalake.api.common import WorkspaceLike, file_of
 from evalake.api.diagnoses import get_diagnosis
-from evalake.api.runs import load
+from evalake.api.runs import evaluation_of
 from evalake.diagnosis.fixes import file_hash
 from evalake.diagnosis.lines import spliced
 from evalake.errors import InputError
@@ -25,13 +25,14 @@ def apply_fix(diagnosis_id: str, *, workspace: WorkspaceLike = None) -> AppliedF
             "Its patch is for settings that the files do not hold" if fix.patch else "It is advice"
         )
         raise InputError(f"{how}, so there is nothing to apply: {fix.summary}")
-    version = editing.evaluation_version(diagnosis.path, workspace=found)
+    file = file_of(diagnosis, found)
+    version = editing.evaluation_version(file, workspace=found)
     for each in fix.edits:
         path = found.root / each.file
         if not path.is_file() or file_hash(path) != each.file_hash:
             raise _changed(each.file)
     editing.save_edit(
-        diagnosis.path,
+        file,
         _edit(diagnosis, found),
         version=version,
         # A variant's fix is production's own settings or prompt text; a case cannot run code.
@@ -47,7 +48,7 @@ def _edit(diagnosis: Diagnosis, workspace: Workspace) -> editing.Edit:
     edits, name = diagnosis.fix.edits, diagnosis.variant_name
     if diagnosis.fix.kind == "test":
         return editing.Edit(update_cases={diagnosis.case_id: {e.setting: e.value for e in edits}})
-    evaluation = load(diagnosis.path, environment=diagnosis.environment, workspace=workspace)
+    evaluation = evaluation_of(diagnosis, workspace)
     variant = evaluation.variant(name)
     # The fix was proved on all of the variant's settings, wherever they are written.
     if variant.hash != diagnosis.variant_hash:

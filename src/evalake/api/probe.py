@@ -6,10 +6,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalake.api.common import WorkspaceLike, run_sync
+from evalake.api.common import WorkspaceLike
+from evalake.api.runs import load
+from evalake.api.terms import in_session
 from evalake.errors import InputError
 from evalake.evaluations.evaluation import Evaluation
-from evalake.evaluations.load import load_evaluation
 from evalake.evaluations.workspace import Workspace
 from evalake.models.spec import Limits
 from evalake.records import Case, Transcript
@@ -52,7 +53,7 @@ def try_variant(
     variant = build_variant(spec.target, spec, context)
     variant, case = _asking(variant, {}, DEFAULT_MESSAGE if message is None else message)
     variant.check([case])
-    return run_sync(_send(variant, case, Limits(timeout_s=timeout_s)))
+    return _send(variant, case, Limits(timeout_s=timeout_s))
 
 
 def try_evaluation(
@@ -69,8 +70,7 @@ def try_evaluation(
 
     `inputs` fill the variant's prompt in place of the first case's fields.
     """
-    found = Workspace.find(workspace)
-    evaluation = load_evaluation(found.locate_one(file), environment=environment, workspace=found)
+    evaluation = load(file, environment=environment, workspace=workspace)
     chosen = evaluation.variant(variant) if variant else _default_variant(evaluation)
     first = evaluation.cases[0]
     fields = {k: v for k, v in first.fields.items() if k not in ("follow_ups", "customer")}
@@ -79,7 +79,7 @@ def try_evaluation(
         chosen, case = _asking(chosen, fields, message)
     # Nothing is graded, so the judge needs no key.
     evaluation.check_variants([chosen], [case], allow_production=allow_production)
-    return run_sync(_send(chosen, case, evaluation.limits))
+    return _send(chosen, case, evaluation.limits)
 
 
 def _default_variant(evaluation: Evaluation) -> Variant:
@@ -98,17 +98,15 @@ def _asking(variant: Variant, fields: dict[str, Any], message: str) -> tuple[Var
     return variant, Case(id="try", fields=fields)
 
 
-async def _send(variant: Variant, case: Case, limits: Limits) -> Probe:
-    from evalake.models.session import Session
-
+def _send(variant: Variant, case: Case, limits: Limits) -> Probe:
     if not isinstance(variant, LiveVariant):
         raise InputError(
             f'Variant "{variant.name}" is recorded, so there is nothing to send a message to.'
         )
     script = replace(variant.script(case), follow_ups=[])
     # Whoever is setting up wants to see the first failure, at once.
-    async with Session(replace(limits, retries=0, max_cost=None)) as session:
-        talk = await variant.converse(Conversation(case, script, session))
+    limits = replace(limits, retries=0, max_cost=None)
+    talk = in_session(limits, lambda session: variant.converse(Conversation(case, script, session)))
     transcript, raw = talk.transcript, storable(talk.raw)
     is_endpoint = variant.spec.target == "endpoint"
     return Probe(

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
 from evalake.api.change_tests import get_change_test
-from evalake.api.common import WorkspaceLike, open_store, run_sync
-from evalake.api.runs import load
+from evalake.api.common import WorkspaceLike, file_of, open_store
+from evalake.api.runs import evaluation_of
+from evalake.api.terms import Terms, in_session
 from evalake.errors import EvalakeError, InputError, NotFoundError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.outline import read_outline
@@ -17,8 +20,6 @@ from evalake.gate.baseline_file import read_baseline, write_baseline
 from evalake.gate.production_line import with_production
 from evalake.gate.sides import default_variant, find_baseline
 from evalake.gate.top_up import is_replaced_in_place, top_up
-from evalake.models.session import Session
-from evalake.models.spec import Limits
 from evalake.records import Baseline, Run, Snapshot
 from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.reports.files import replacing
@@ -43,6 +44,7 @@ def save_baseline(
     allow_production: bool = False,
     max_cost: float | None = None,
     concurrency: int | None = None,
+    spent_usd: float | None = None,
     on_progress: OnProgress = None,
     workspace: WorkspaceLike = None,
 ) -> SavedBaseline:
@@ -50,7 +52,7 @@ def save_baseline(
 
     An endpoint or Python function cannot be run again once it is replaced, so it is first topped
     up to three trials a case. `stored_only` does that for a model too, for a baseline that will
-    never be re-run, such as a night's.
+    never be re-run, such as a night's. `spent_usd` has already gone from the cap on cost.
     """
     name = check_baseline_name(name)
     store = open_store(workspace)
@@ -63,7 +65,7 @@ def save_baseline(
     if variant is None and len(snapshots) == 1:
         variant = snapshots[0].variant
     elif variant is None and name == PRODUCTION:
-        variant = source.summary(default_variant(_evaluation_of(source, workspace))).variant
+        variant = source.summary(default_variant(evaluation_of(source, workspace))).variant
     snapshots = [each for each in snapshots if variant in (None, each.variant)]
     for summary in (source.summary(each.variant) for each in snapshots):
         if summary.errored and not summary.passed + summary.failed:
@@ -79,11 +81,10 @@ def save_baseline(
     )
     stored_only |= name == PRODUCTION and _has_nights(source, workspace)
     if stored_only or any(map(is_replaced_in_place, snapshots)):
-        evaluation = _evaluation_of(source, workspace)
-        limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
-        _top_up(
-            saved, evaluation, source, snapshots, stored_only, allow_production, limits, on_progress
-        )
+        evaluation = evaluation_of(source, workspace)
+        terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
+        terms = terms.less(spent_usd, evaluation)
+        _top_up(saved, evaluation, source, snapshots, stored_only, terms, on_progress)
     store.append(saved.baseline)
     return saved
 
@@ -103,6 +104,7 @@ def promote(
     reason: str | None = None,
     allow_production: bool = False,
     max_cost: float | None = None,
+    concurrency: int | None = None,
     on_progress: OnProgress = None,
     workspace: WorkspaceLike = None,
 ) -> SavedBaseline:
@@ -110,7 +112,7 @@ def promote(
     test, store = get_change_test(test_id, workspace=workspace), open_store(workspace)
     reason = (reason or "").strip() or None
     check_promotion(test, reason)
-    evaluation = _evaluation_of(test, workspace)
+    evaluation = evaluation_of(test, workspace)
     run = store.run(test.run_id) if test.run_id else None
     if run:
         run.require_transcripts()
@@ -137,10 +139,8 @@ def promote(
     elif (
         (anchors := _has_nights(test, workspace)) or not run or is_replaced_in_place(test.candidate)
     ):
-        limits = evaluation.limits_with(max_cost=max_cost)
-        _top_up(
-            saved, evaluation, run, [test.candidate], anchors, allow_production, limits, on_progress
-        )
+        terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
+        _top_up(saved, evaluation, run, [test.candidate], anchors, terms, on_progress)
     _rewrite(saved, evaluation, test)
     store.append(saved.baseline)
     return saved
@@ -189,17 +189,12 @@ def import_baseline(path: str | Path, *, workspace: WorkspaceLike = None) -> Bas
     return baseline
 
 
-def _evaluation_of(made: Run | ChangeTest, workspace: WorkspaceLike) -> Evaluation:
-    found = Workspace.find(workspace)
-    own = found.root / (made.path or "")
-    file = own if own.is_file() else made.evaluation
-    return load(file, environment=made.environment, workspace=found)
-
-
 def _has_nights(made: Run | ChangeTest, workspace: WorkspaceLike) -> bool:
     """Then production is their anchor, and only its stored trials speak for it."""
     found = Workspace.find(workspace)
-    return read_outline(found.root / (made.path or ""), found).schedule.cron is not None
+    with suppress(NotFoundError):
+        return read_outline(file_of(made, found), found).schedule.cron is not None
+    return False
 
 
 def _top_up(
@@ -208,24 +203,20 @@ def _top_up(
     run: Run | None,
     snapshots: Sequence[Snapshot],
     every_target: bool,
-    allow_production: bool,
-    limits: Limits,
+    terms: Terms,
     on_progress: OnProgress,
 ) -> None:
-    async def work() -> tuple[Run, list[str]]:
-        async with Session(limits) as session:
-            return await top_up(
-                evaluation,
-                run,
-                snapshots,
-                open_store(evaluation.workspace),
-                session,
-                every_target=every_target,
-                allow_production=allow_production,
-                on_progress=on_progress,
-            )
-
-    topped, warnings = run_sync(work())
+    work = partial(
+        top_up,
+        evaluation,
+        run,
+        snapshots,
+        open_store(evaluation.workspace),
+        every_target=every_target,
+        allow_production=terms.allow_production,
+        on_progress=on_progress,
+    )
+    topped, warnings = in_session(terms.limits(evaluation), work)
     saved.warnings += warnings
     if topped is not run:
         saved.baseline.run_id = topped.run_id

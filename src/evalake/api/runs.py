@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from evalake.api.common import WorkspaceLike, open_store, run_sync
+from evalake.api.common import WorkspaceLike, file_of, open_store
 from evalake.api.results import RunResult
+from evalake.api.terms import DEFAULT_TERMS, Terms, in_session
 from evalake.errors import InputError, NothingSelected
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import load_evaluation
 from evalake.evaluations.workspace import Workspace
 from evalake.models.model import Model
-from evalake.models.session import Session
-from evalake.models.spec import Limits, ModelSpec
+from evalake.models.spec import ModelSpec
+from evalake.parsing.settings import build
 from evalake.records import Run
+from evalake.records.change_tests import ChangeTest
+from evalake.records.diagnoses import Diagnosis
 from evalake.runner import regrading
 from evalake.runner.config import RunConfig, plan_resume, plan_run
 from evalake.runner.estimate import RunEstimate, estimate
@@ -34,28 +36,24 @@ class PreparedRun:
     """A run that has passed every check, and has made no call yet."""
 
     plan: Plan
-    limits: Limits
+    terms: Terms
     store: Store
     run_id: str | None
     """Of the interrupted run that it continues."""
     shards: Shards
 
     def start(self, on_progress: OnProgress = None) -> RunResult:
-        async def work() -> Run:
-            async with Session(self.limits) as session:
-                return await execute(
-                    self.plan,
-                    self.store,
-                    session,
-                    run_id=self.run_id,
-                    on_progress=on_progress,
-                    answerer=self.shards.answerer(self.plan),
-                )
-
-        return RunResult(run_sync(work(), quick=self.plan.wants_quick_loop), self.store)
-
-    def capped(self, max_cost: float) -> "PreparedRun":
-        return replace(self, limits=msgspec.structs.replace(self.limits, max_cost=max_cost))
+        plan, store = self.plan, self.store
+        work = partial(
+            execute,
+            plan,
+            store,
+            run_id=self.run_id,
+            on_progress=on_progress,
+            answerer=self.shards.answerer(plan),
+        )
+        limits = self.terms.limits(plan.evaluation)
+        return RunResult(in_session(limits, work, quick=plan.wants_quick_loop), store)
 
     def estimate(self) -> RunEstimate:
         return estimate(self.plan, RunWriter(self.store, self.plan.new_run(self.run_id)).trials)
@@ -69,14 +67,28 @@ def load(
     return load_evaluation(found.locate_one(file), environment=environment, workspace=found)
 
 
+def evaluation_of(made: Run | ChangeTest | Diagnosis, workspace: WorkspaceLike) -> Evaluation:
+    """The evaluation that made it, as its files are now."""
+    return load(file_of(made, workspace), environment=made.environment, workspace=workspace)
+
+
+def load_all(
+    file: str | Path, *, environment: str | None = None, workspace: WorkspaceLike = None
+) -> list[Evaluation]:
+    """A file's evaluation, or each of a folder's that has no `skip`."""
+    paths = Workspace.find(workspace).locate(file)
+    loaded = [load(path, environment=environment, workspace=workspace) for path in paths]
+    if wanted := [each for each in loaded if len(loaded) == 1 or not each.spec.skip]:
+        return wanted
+    raise NothingSelected(f"Every evaluation of {file} is skipped.")
+
+
 def prepare(
     evaluation: Evaluation,
     config: RunConfig,
+    terms: Terms = DEFAULT_TERMS,
     *,
-    concurrency: int | None = None,
-    max_cost: float | None = None,
     resume: bool = False,
-    allow_production: bool = False,
     calls: bool = True,
     shards: int | None = None,
     dask: str | None = None,
@@ -86,37 +98,31 @@ def prepare(
     plan, run_id = (
         plan_resume(evaluation, config, store) if resume else (plan_run(evaluation, config), None)
     )
-    limits = evaluation.limits_with(concurrency=concurrency, max_cost=max_cost)
     evaluation.check(
-        plan.variants, plan.cases, calls=calls, allow_production=allow_production, limits=limits
+        plan.variants,
+        plan.cases,
+        calls=calls,
+        allow_production=terms.allow_production,
+        limits=terms.limits(evaluation),
     )
     if not plan.cases:
         tags = ", ".join(sorted({tag for case in evaluation.cases for tag in case.tags})) or "none"
         raise NothingSelected(f"{evaluation.source.name}: no case is selected. Its tags: {tags}.")
-    return PreparedRun(plan, limits, store, run_id, Shards(shards, dask))
+    return PreparedRun(plan, terms, store, run_id, Shards(shards, dask))
 
 
 def prepare_all(
-    file: str | Path,
-    config: RunConfig,
-    *,
-    environment: str | None = None,
-    workspace: WorkspaceLike = None,
-    **options: Any,
+    evaluations: Sequence[Evaluation], config: RunConfig, terms: Terms, **options: Any
 ) -> list[PreparedRun]:
-    """`prepare` a file, or each evaluation of a folder that has a selected case and no `skip`."""
-    found = Workspace.find(workspace)
-    paths = found.locate(file)
+    """`prepare` each that has a selected case."""
+    if len(evaluations) == 1:
+        return [prepare(evaluations[0], config, terms, **options)]
     prepared = []
-    for path in paths:
-        evaluation = load_evaluation(path, environment=environment, workspace=found)
-        if len(paths) == 1:
-            return [prepare(evaluation, config, **options)]
-        if not evaluation.spec.skip:
-            with suppress(NothingSelected):
-                prepared.append(prepare(evaluation, config, **options))
+    for evaluation in evaluations:
+        with suppress(NothingSelected):
+            prepared.append(prepare(evaluation, config, terms, **options))
     if not prepared:
-        raise NothingSelected(f"No case is selected in any evaluation of {file}.")
+        raise NothingSelected("No case is selected in any of these evaluations.")
     return prepared
 
 
@@ -146,11 +152,9 @@ def run(
     """
     return prepare(
         load(file, environment=environment, workspace=workspace),
-        _config(variants, trials, tags, case_ids, limit),
-        concurrency=concurrency,
-        max_cost=max_cost,
+        _config(variants=variants, tags=tags, case_ids=case_ids, trials=trials, limit=limit),
+        Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency),
         resume=resume,
-        allow_production=allow_production,
         shards=shards,
         dask=dask,
     ).start(on_progress)
@@ -159,19 +163,16 @@ def run(
 def dry_run(
     file: str | Path,
     *,
-    variants: Sequence[str] = (),
-    trials: int | None = None,
-    tags: Sequence[str] = (),
-    case_ids: Sequence[str] = (),
-    limit: int | None = None,
     environment: str | None = None,
     workspace: WorkspaceLike = None,
+    **config: Any,
 ) -> RunEstimate:
-    """The calls that `run` would make, and roughly what they would cost."""
+    """The calls that `run` would make, and roughly what they would cost.
+
+    It takes `run`'s `variants`, `trials`, `tags`, `case_ids` and `limit`.
+    """
     evaluation = load(file, environment=environment, workspace=workspace)
-    return prepare(
-        evaluation, _config(variants, trials, tags, case_ids, limit), calls=False
-    ).estimate()
+    return prepare(evaluation, _config(**config), calls=False).estimate()
 
 
 def regrade(
@@ -187,15 +188,13 @@ def regrade(
 
     `file` names the evaluation whose graders to use, when it is not the run's own.
     """
-    found = Workspace.find(workspace)
-    store = open_store(found)
+    store = open_store(workspace)
     selection = store.resolve(run)
     parent = selection.run
     if not parent.parts.get("results"):
         raise InputError(f"Run {parent.run_id} has no results to grade again.")
-    own = found.root / (parent.path or "")
-    file = file or (own if own.is_file() else parent.evaluation)
-    evaluation = load(file, environment=parent.environment, workspace=found)
+    file = file or file_of(parent, workspace)
+    evaluation = load(file, environment=parent.environment, workspace=workspace)
     snapshots = [s for s in store.snapshots(parent) if selection.variant in (None, s.variant)]
     grading = evaluation.grading_with(
         [
@@ -206,30 +205,13 @@ def regrade(
     )
     limits = evaluation.limits_with(concurrency=concurrency, max_cost=max_cost)
     evaluation.check((), (), grading=grading, limits=limits)
-
-    async def work() -> Run:
-        async with Session(limits) as session:
-            return await regrading.regrade(
-                parent, snapshots, evaluation, grading, store, session, on_progress
-            )
-
-    return RunResult(run_sync(work()), store)
-
-
-def _config(
-    variants: Sequence[str],
-    trials: int | None,
-    tags: Sequence[str],
-    case_ids: Sequence[str],
-    limit: int | None,
-) -> RunConfig:
-    def names(given: Sequence[str]) -> tuple[str, ...]:
-        return (given,) if isinstance(given, str) else tuple(given)
-
-    return RunConfig(
-        variants=names(variants),
-        trials=trials,
-        tags=names(tags),
-        case_ids=names(case_ids),
-        limit=limit,
+    work = partial(
+        regrading.regrade, parent, snapshots, evaluation, grading, store, on_progress=on_progress
     )
+    return RunResult(in_session(limits, work), store)
+
+
+def _config(**given: Any) -> RunConfig:
+    """One name may stand for a list, and so may any other collection, such as a frame's column."""
+    several = {k: list(v) for k, v in given.items() if not isinstance(v, str | int | float | None)}
+    return build(RunConfig, given | several)

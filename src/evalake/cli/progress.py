@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from evalake.cli.output import console, say
@@ -18,6 +18,13 @@ _DOING = {"trials": "Answering", "grades": "Grading", "diagnosis": "Diagnosing"}
 
 @contextmanager
 def showing_progress() -> Iterator["OnProgress"]:
+    """What users' own code prints meanwhile goes to standard error too, and not into the JSON."""
+    with _progress() as on_progress, redirect_stdout(sys.stderr):
+        yield on_progress
+
+
+@contextmanager
+def _progress() -> Iterator["OnProgress"]:
     if not sys.stderr.isatty():
         yield _Log()
         return

@@ -4,11 +4,12 @@ import dataclasses
 
 import msgspec
 
-from evalake.api.change_tests import change_test, plan_change_test, start_change_test
-from evalake.api.nights import Terms, advance_nightly, gate_night, plan_night
+from evalake.api.change_tests import change_test, prepare_test
+from evalake.api.nights import advance_nightly, gate_night, plan_night
 from evalake.api.promotions import list_promotions, promote, save_baseline
 from evalake.api.reviews import review
 from evalake.api.runs import load, prepare, run
+from evalake.api.terms import Terms
 from evalake.demo.workspaces import SAMPLE_FILE
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace
@@ -47,7 +48,7 @@ def _ship_v1(evaluation: Evaluation) -> None:
     for lacking in _DRAFTS:
         latest = prepare(_draft(evaluation, lacking), RunConfig()).start()
     save_baseline(PRODUCTION, latest.run_id, workspace=workspace)
-    test = start_change_test(plan_change_test(evaluation, candidate="v1"))
+    test = prepare_test(evaluation, candidate="v1").start()
     if test.verdict == "ready":
         promote(test.test_id, workspace=workspace)
 

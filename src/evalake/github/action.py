@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from evalake.api import change_tests, promotions, runs
 from evalake.api.common import open_store
 from evalake.api.projects.changes import full_model_name
+from evalake.api.terms import Terms
 from evalake.errors import CallError, EvalakeError, InputError, SettingError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name
@@ -64,6 +66,10 @@ class Inputs(Struct, frozen=True, kw_only=True):
         protect(inputs.github_token, "GITHUB_TOKEN")
         return inputs
 
+    @property
+    def terms(self) -> Terms:
+        return Terms(allow_production=self.allow_production, max_cost=self.max_cost)
+
     def identity(self) -> str:
         """The same for an evaluation and environment, however named and whatever their URLs."""
         try:
@@ -96,19 +102,17 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
         note=job.title and job.title[:200],
     )
     with _deadline(inputs.timeout_minutes):
-        plan = change_tests.plan_change_test(
+        prepared = change_tests.prepare_test(
             evaluation,
+            inputs.terms,
             candidate=inputs.candidate,
             base=None if stored else job.fetch_base(),
             overrides=overrides,
             stage=inputs.stage,
             trials=inputs.trials,
-            allow_production=inputs.allow_production,
         )
-        test = change_tests.start_change_test(
-            plan, max_cost=inputs.max_cost, on_progress=on_progress
-        )
-    if not stored and test.run_id is None and plan.sides.same_deployment:
+        test = prepared.start(on_progress)
+    if not stored and test.run_id is None and prepared.plan.sides.same_deployment:
         test.warnings.append("Run this action in record mode on the base branch to store them.")
     return redact(test)
 
@@ -124,20 +128,14 @@ def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> promotio
     evaluation = runs.load(inputs.evaluation, environment=inputs.environment)
     variant = inputs.candidate or default_variant(evaluation)
     config = RunConfig(variants=(variant,), trials=inputs.trials)
-    left = evaluation.limits_with(max_cost=inputs.max_cost).max_cost
+    terms = inputs.terms
     with _deadline(inputs.timeout_minutes):
         # The second go asks again only what errored.
         for resume in (False, True):
-            result = runs.prepare(
-                evaluation,
-                config,
-                max_cost=left,
-                resume=resume,
-                allow_production=inputs.allow_production,
-            ).start(on_progress)
+            result = runs.prepare(evaluation, config, terms, resume=resume).start(on_progress)
             if result.status != "finished":
                 raise EvalakeError(f"No baseline was recorded. {result.run.stop_reason}")
-            left = None if left is None else max(left - (result.run.cost_usd or 0), 0)
+            terms = terms.less(result.run.cost_usd, evaluation)
             if not (errored := result.variants[0].errored):
                 break
         if errored > evaluation.spec.gate.max_errored:
@@ -146,11 +144,7 @@ def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> promotio
                 f"No baseline was recorded: {text.plural(errored, 'case')} errored. {causes[0]}"
             )
         saved = promotions.save_baseline(
-            PRODUCTION,
-            result.run_id,
-            allow_production=inputs.allow_production,
-            max_cost=left,
-            on_progress=on_progress,
+            PRODUCTION, result.run_id, on_progress=on_progress, **asdict(terms)
         )
     name = "/".join(filter(None, (evaluation.name, evaluation.environment.name, PRODUCTION)))
     promotions.export_baseline(name, inputs.baseline_file or cache_entry(inputs, job)["path"])

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from evalake.api.results import RunResult
 from evalake.api.runs import PreparedRun, prepare
+from evalake.api.terms import Terms
 from evalake.errors import NotFoundError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.records import content_hash
@@ -53,8 +54,10 @@ def _prepared(
             case_ids=case_ids if len(case_ids) < len(evaluation.cases) else (),
             trials=config.getoption("evalake_trials"),
         ),
-        max_cost=config.getoption("evalake_max_cost"),
-        allow_production=config.getoption("evalake_allow_production"),
+        Terms(
+            max_cost=config.getoption("evalake_max_cost"),
+            allow_production=config.getoption("evalake_allow_production"),
+        ),
     )
     if len(cells) == len(variants) * len(case_ids):
         return prepared

@@ -1,8 +1,8 @@
 """The kinds of job.
 
-A kind is one function marked `@kind`. Its keyword parameters are the job's options. It refuses
-bad input without making a call, and returns the work. It is called before the job starts, and
-again in the job's process at every attempt, so the work must carry on from what is stored.
+A kind is one function marked `@kind`. It refuses bad input without making a call, and returns the
+work. It is called before the job starts, and again in the job's process at every attempt, so the
+work must carry on from what is stored.
 """
 
 import inspect
@@ -11,11 +11,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import asdict
 
 from evalake.api import change_tests, diagnoses, promotions, runs
 from evalake.api.common import open_store
 from evalake.api.jobs.files import Job
 from evalake.api.results import RunResult
+from evalake.api.terms import Terms
 from evalake.errors import InputError, Stopped, suggest
 from evalake.evaluations.editing.guard import check_override, refuse_references
 from evalake.evaluations.editing.paths import locate
@@ -35,18 +37,21 @@ K = TypeVar("K", bound=Callable[..., Work])
 KINDS: dict[str, tuple[Callable[..., Work], type[msgspec.Struct]]] = {}
 
 
-def kind(function: K) -> K:
-    parameters = list(inspect.signature(function).parameters.values())[2:]
-    fields = [
-        (
-            each.name,
-            each.annotation,
-            msgspec.NODEFAULT if each.default is each.empty else each.default,
-        )
-        for each in parameters
-    ]
-    KINDS[function.__name__] = function, msgspec.defstruct("Options", fields, kw_only=True)
-    return function
+def kind(*shapes: type[msgspec.Struct]) -> Callable[[K], K]:
+    """A job's options are the function's keywords, and the fields of `Terms` and of `shapes`."""
+
+    def register(function: K) -> K:
+        sources: list[Callable[..., object]] = [function, Terms, *shapes]
+        fields: list[Any] = [
+            (each.name, each.annotation, *([] if each.default is each.empty else [each.default]))
+            for source in sources
+            for each in inspect.signature(source).parameters.values()
+            if each.kind is each.KEYWORD_ONLY
+        ]
+        KINDS[function.__name__] = function, msgspec.defstruct("Options", fields, kw_only=True)
+        return function
+
+    return register
 
 
 def prepare_job(job: Job, workspace: Workspace) -> Work:
@@ -54,56 +59,43 @@ def prepare_job(job: Job, workspace: Workspace) -> Work:
         raise InputError(f'There is no kind of job "{job.kind}". {suggest(job.kind, KINDS)}')
     function, shape = KINDS[job.kind]
     job.options = msgspec.to_builtins(job.options, enc_hook=str)
-    return function(job, workspace, **msgspec.structs.asdict(build(shape, job.options)))
+    options = asdict(build(shape, job.options))
+    terms = Terms(**{name: options.pop(name) for name in Terms.__struct_fields__})
+    return function(job, workspace, terms, **options)
 
 
-@kind
+@kind(RunConfig)
 def run(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
-    variants: tuple[str, ...] = (),
-    trials: int | None = None,
-    tags: tuple[str, ...] = (),
-    case_ids: tuple[str, ...] = (),
-    limit: int | None = None,
     environment: str | None = None,
-    allow_production: bool = False,
-    max_cost: float | None = None,
-    concurrency: int | None = None,
+    **config: Any,
 ) -> Work:
     """Fresh trials, graded and stored."""
-    prepared = runs.prepare(
-        _load(job, workspace, file, environment),
-        RunConfig(variants=variants, trials=trials, tags=tags, case_ids=case_ids, limit=limit),
-        concurrency=concurrency,
-        max_cost=max_cost,
-        allow_production=allow_production,
-    )
+    prepared = runs.prepare(_load(job, workspace, file, environment), RunConfig(**config), terms)
     job.run_id = job.run_id or new_id("run")
     return lambda on_progress: _run_outcome(_finish_run(job, prepared, on_progress))
 
 
-@kind
+@kind()
 def baseline(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
     name: str = PRODUCTION,
     variant: str | None = None,
     environment: str | None = None,
-    allow_production: bool = False,
-    max_cost: float | None = None,
 ) -> Work:
     """Run every case on one variant, by default production, and save that as a baseline."""
     name = promotions.check_baseline_name(name)
     evaluation = _load(job, workspace, file, environment)
     config = RunConfig(variants=(variant or default_variant(evaluation),))
-    prepared = runs.prepare(
-        evaluation, config, max_cost=max_cost, allow_production=allow_production
-    )
+    prepared = runs.prepare(evaluation, config, terms)
     job.run_id = job.run_id or new_id("run")
 
     def work(on_progress: OnProgress) -> Outcome:
@@ -122,60 +114,50 @@ def baseline(
         saved = promotions.save_baseline(
             name,
             result.run_id,
-            allow_production=allow_production,
-            max_cost=max_cost and max(max_cost - (result.run.cost_usd or 0), 0),
+            spent_usd=result.run.cost_usd,
             on_progress=on_progress,
             workspace=workspace,
+            **asdict(terms),
         )
         return _run_outcome(result) | {"baseline": name, "warnings": saved.warnings}
 
     return work
 
 
-@kind
+@kind(Overrides)
 def test(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
     candidate: str | None = None,
     base: str | None = None,
     stage: str | None = None,
     case_ids: tuple[str, ...] = (),
-    system: str | None = None,
-    model: str | None = None,
-    params: dict[str, Any] | None = None,
-    tools: list[dict[str, Any]] | None = None,
-    code_sha: str | None = None,
-    note: str | None = None,
     trials: int | None = None,
     diagnose: bool = True,
     environment: str | None = None,
-    allow_production: bool = False,
-    max_cost: float | None = None,
-    concurrency: int | None = None,
+    **overrides: Any,
 ) -> Work:
     """A change test, of the suite, a stage or some cases."""
-    refuse_references({"model": model, "params": params, "code_sha": code_sha})
+    refuse_references({key: overrides[key] for key in ("model", "params", "commit")})
     evaluation = _load(job, workspace, file, environment)
-    evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
     job.test_id = job.test_id or new_id("test")
-    plan = change_tests.plan_change_test(
+    prepared = change_tests.prepare_test(
         evaluation,
+        terms,
         candidate=candidate,
         base=base,
-        overrides=Overrides(
-            system=system, model=model, params=params, tools=tools, commit=code_sha, note=note
-        ),
+        overrides=Overrides(**overrides),
         stage=stage,
         case_ids=case_ids,
         trials=trials,
-        allow_production=allow_production,
         resume=job.attempts > 1,
         diagnose=diagnose,
         test_id=job.test_id,
     )
-    sides = plan.sides
+    sides = prepared.plan.sides
     check_override(evaluation.variant(sides.candidate_name), sides.candidate, evaluation.spec)
 
     def work(on_progress: OnProgress) -> Outcome:
@@ -186,15 +168,12 @@ def test(
                 diagnoses.diagnose(
                     made.test_id,
                     case_ids=[each.case_id for each in made.regressions],
-                    allow_production=allow_production,
-                    max_cost=max_cost,
                     on_progress=on_progress,
                     workspace=workspace,
+                    **asdict(terms),
                 )
         else:
-            made = change_tests.start_change_test(
-                plan, max_cost=max_cost, concurrency=concurrency, on_progress=on_progress
-            )
+            made = prepared.start(on_progress)
         job.run_id = made.run_id
         if made.stop_reason:
             raise Stopped(made.stop_reason)
@@ -203,15 +182,9 @@ def test(
     return work
 
 
-@kind
+@kind()
 def diagnose(
-    job: Job,
-    workspace: Workspace,
-    *,
-    target: str,
-    case_ids: tuple[str, ...] = (),
-    allow_production: bool = False,
-    max_cost: float | None = None,
+    job: Job, workspace: Workspace, terms: Terms, *, target: str, case_ids: tuple[str, ...] = ()
 ) -> Work:
     """Find why the cases of a change test, or of `RUN[:VARIANT]`, fail."""
     # Pinned, because `last` may mean another run by the time that it is resumed.
@@ -220,17 +193,12 @@ def diagnose(
     diagnoses.failing_cases(target, case_ids, workspace=workspace)
     made = open_store(workspace).run(known.run_id)
     job.evaluation, job.path = made.evaluation, made.path
-    _load(job, workspace, made.evaluation, made.environment).limits_with(max_cost=max_cost)
+    terms.limits(_load(job, workspace, made.evaluation, made.environment))
     job.run_id, job.test_id = known.run_id, known.test_id
 
     def work(on_progress: OnProgress) -> Outcome:
         found = diagnoses.diagnose(
-            target,
-            case_ids=case_ids,
-            allow_production=allow_production,
-            max_cost=max_cost,
-            on_progress=on_progress,
-            workspace=workspace,
+            target, case_ids=case_ids, on_progress=on_progress, workspace=workspace, **asdict(terms)
         ).diagnoses
         if left := sum(not each.finished for each in found):
             raise Stopped(f"The diagnosis of {left:,} of {len(found):,} cases was cut short.")

@@ -3,18 +3,18 @@
 Each step can be repeated, and then pays for no finished call again.
 """
 
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalake.api.change_tests import gate_run
-from evalake.api.common import WorkspaceLike, open_store, run_sync
-from evalake.api.nights.baselines import Filler, Standing
+from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.nights.baselines import Filler, NightBaselines
 from evalake.api.nights.webhook import announce
 from evalake.api.runs import load
+from evalake.api.terms import DEFAULT_TERMS, Terms, in_session
 from evalake.errors import InputError, NotFoundError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.outline import read_outline
@@ -30,18 +30,14 @@ from evalake.runner.progress import OnProgress
 from evalake.storage.store import Store
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """What a night's calls are made under. `max_cost` covers its run, gates and top-up together."""
-
-    allow_production: bool = False
-    max_cost: float | None = None
-    concurrency: int | None = None
-    on_progress: OnProgress = None
-
-    def left(self, evaluation: Evaluation, spent_usd: float | None) -> float | None:
-        cap = evaluation.limits_with(max_cost=self.max_cost).max_cost
-        return None if cap is None else max(cap - (spent_usd or 0.0), 0.0)
+def under_schedule(
+    schedule: ScheduleSpec, environment: str | None, terms: Terms = DEFAULT_TERMS
+) -> tuple[str | None, Terms]:
+    """The schedule's environment, unless another is named. Its permission is for its own only."""
+    if environment and environment.casefold() != (schedule.environment or "").casefold():
+        return environment, terms
+    allowed = terms.allow_production or schedule.allow_production
+    return schedule.environment, replace(terms, allow_production=allowed)
 
 
 def plan_night(evaluation: Evaluation) -> Plan:
@@ -64,17 +60,24 @@ def plan_night(evaluation: Evaluation) -> Plan:
     )
 
 
-def gate_night(evaluation: Evaluation, night_id: str, run: Run, terms: Terms) -> Night:
-    """Gate a night's finished run, store the verdict, and tell the webhook unless it is ready."""
+def gate_night(
+    evaluation: Evaluation, night_id: str, run: Run, terms: Terms, on_progress: OnProgress = None
+) -> Night:
+    """Gate a night's finished run, store the verdict, and tell the webhook unless it is ready.
+
+    The cap on cost covers the run, its gates and its top-up together.
+    """
     store = open_store(evaluation.workspace)
     night = find_night(store, night_id)
     if not (night and night.run_id == run.run_id and night.verdict in ("ready", "blocked")):
-        night = _decide(evaluation, store, night_id, run, terms)
+        night = _decide(evaluation, store, night_id, run, terms, on_progress)
         store.append(night)
     return announce(night, ScheduleSpec.of(evaluation.spec.schedule), store)
 
 
-def advance_nightly(evaluation: Evaluation, night: Night, terms: Terms) -> Baseline | None:
+def advance_nightly(
+    evaluation: Evaluation, night: Night, terms: Terms, on_progress: OnProgress = None
+) -> Baseline | None:
     """Point `nightly` at a ready night, and return it. None when something later has moved it.
 
     The first night is also the anchor, until a promotion or an acceptance.
@@ -82,32 +85,27 @@ def advance_nightly(evaluation: Evaluation, night: Night, terms: Terms) -> Basel
     if night.verdict != "ready" or night.run_id is None:
         raise InputError(f"The night is {night.verdict}, so it moves no baseline: {night.summary}")
     store = open_store(evaluation.workspace)
-    run, standing = store.run(night.run_id), Standing.of(evaluation, store)
+    run, stored = store.run(night.run_id), NightBaselines.of(evaluation, store)
     began_at = _began_at(store, run)
-    if standing.nightly and standing.nightly.test_id in night.test_ids:
-        return standing.nightly
+    if stored.nightly and stored.nightly.test_id in night.test_ids:
+        return stored.nightly
 
     def overtaken() -> bool:
-        latest = Standing.of(evaluation, store).latest
+        latest = NightBaselines.of(evaluation, store).latest
         return latest is not None and latest.created_at > began_at
 
     if overtaken():
         return None
 
-    limits = evaluation.limits_with(
-        max_cost=terms.left(evaluation, night.cost_usd), concurrency=terms.concurrency
-    )
+    async def work(session: Session) -> Run:
+        filler = Filler(evaluation, store, session, terms.allow_production, on_progress)
+        await filler.top_up_anchor(stored.anchor, run)
+        return await filler.baseline_run(run, NightBaselines.of(evaluation, store).latest)
 
-    async def work() -> Run:
-        async with Session(limits) as session:
-            filler = Filler(evaluation, store, session, terms.allow_production, terms.on_progress)
-            await filler.top_up_anchor(standing.anchor, run)
-            return await filler.baseline_run(run, Standing.of(evaluation, store).latest)
-
-    made = run_sync(work())
+    made = in_session(terms.less(night.cost_usd, evaluation).limits(evaluation), work)
     if overtaken():
         return None
-    names = (NIGHTLY,) if standing.anchor else (ANCHOR, NIGHTLY)
+    names = (NIGHTLY,) if stored.anchor else (ANCHOR, NIGHTLY)
     baselines = [_baseline(name, made, test_id=night.test_ids[0]) for name in names]
     store.append(*baselines)
     return baselines[-1]
@@ -128,7 +126,9 @@ def accept_night(
         raise InputError('Say why the night is accepted: --reason "..."')
     found = Workspace.find(workspace)
     schedule = read_outline(found.locate_one(file), found).schedule
-    evaluation = load(file, environment=environment or schedule.environment, workspace=found)
+    terms = Terms(allow_production=allow_production, max_cost=max_cost)
+    environment, terms = under_schedule(schedule, environment, terms)
+    evaluation = load(file, environment=environment, workspace=found)
     store = open_store(found)
     nights = store.entries(
         Night, evaluation=evaluation.name, environment=evaluation.environment.name
@@ -142,13 +142,12 @@ def accept_night(
     run.require_transcripts()
     if not any(each.passed or each.failed for each in run.variants):
         raise InputError(f"No case was scored in {run.run_id}, so it cannot be a baseline.")
-    allowed = allow_production or schedule.allow_production
 
-    async def work() -> Run:
-        async with Session(evaluation.limits_with(max_cost=max_cost)) as session:
-            return await Filler(evaluation, store, session, allowed, on_progress).baseline_run(run)
+    async def work(session: Session) -> Run:
+        filler = Filler(evaluation, store, session, terms.allow_production, on_progress)
+        return await filler.baseline_run(run)
 
-    made = run_sync(work())
+    made = in_session(terms.limits(evaluation), work)
     anchor, nightly = (_baseline(name, made, reason=reason.strip()) for name in (ANCHOR, NIGHTLY))
     store.append(anchor, nightly)
     return anchor
@@ -194,21 +193,28 @@ def _began_at(store: Store, run: Run) -> datetime:
     return run.started_at
 
 
-def _decide(evaluation: Evaluation, store: Store, night_id: str, run: Run, terms: Terms) -> Night:
-    standing = Standing.of(evaluation, store)
+def _decide(
+    evaluation: Evaluation,
+    store: Store,
+    night_id: str,
+    run: Run,
+    terms: Terms,
+    on_progress: OnProgress,
+) -> Night:
+    stored = NightBaselines.of(evaluation, store)
     # With nothing to compare with, the gate's absolute rules still apply.
-    anchor = standing.anchor or _baseline(ANCHOR, run)
-    nightly = standing.nightly if standing.latest is standing.nightly else None
+    anchor = stored.anchor or _baseline(ANCHOR, run)
+    nightly = stored.nightly if stored.latest is stored.nightly else None
     tests: dict[str, ChangeTest] = {}
     costs = [run.cost_usd]
     for baseline in filter(None, (nightly, anchor)):
         if baseline.run_id not in tests:
-            left_usd = terms.left(evaluation, sum(filter(None, costs)))
-            tests[baseline.run_id] = _test(evaluation, store, run, baseline, left_usd, terms)
+            left = terms.less(sum(filter(None, costs)), evaluation)
+            tests[baseline.run_id] = _test(evaluation, run, baseline, left, on_progress)
             costs.append(tests[baseline.run_id].cost_usd)
     worst = min(tests.values(), key=lambda t: ("blocked", "undecided", "ready").index(t.verdict))
     against = NIGHTLY if nightly and worst is tests[nightly.run_id] else "the anchor"
-    prefix = f"Against {against}" if standing.latest else "First night"
+    prefix = f"Against {against}" if stored.latest else "First night"
     regressed = [each.case_id for test in tests.values() for each in test.regressions]
     return Night(
         night_id=night_id,
@@ -225,27 +231,20 @@ def _decide(evaluation: Evaluation, store: Store, night_id: str, run: Run, terms
 
 
 def _test(
-    evaluation: Evaluation,
-    store: Store,
-    run: Run,
-    baseline: Baseline,
-    left_usd: float | None,
-    terms: Terms,
+    evaluation: Evaluation, run: Run, baseline: Baseline, terms: Terms, on_progress: OnProgress
 ) -> ChangeTest:
     # The id follows from the pair, so a second attempt finds the first one's verdict.
     test_id = f"test-{run.run_id}-{content_hash(baseline.run_id, 3)}"
-    earlier = store.entries(ChangeTest, test_id=test_id)
+    earlier = open_store(evaluation.workspace).entries(ChangeTest, test_id=test_id)
     if earlier and earlier[-1].verdict != "undecided":
         return earlier[-1]
     return gate_run(
         run.run_id,
         baseline=baseline,
-        allow_production=terms.allow_production,
-        max_cost=left_usd,
-        concurrency=terms.concurrency,
         test_id=test_id,
-        on_progress=terms.on_progress,
+        on_progress=on_progress,
         workspace=evaluation.workspace,
+        **asdict(terms),
     )
 
 

@@ -26,13 +26,13 @@ from evalake.storage.store import Store
 
 
 @dataclass(frozen=True)
-class Standing:
+class NightBaselines:
     nightly: Baseline | None
     anchor: Baseline | None
     """The last promotion or acceptance; before either, the first night."""
 
     @classmethod
-    def of(cls, evaluation: Evaluation, store: Store) -> "Standing":
+    def of(cls, evaluation: Evaluation, store: Store) -> "NightBaselines":
         nightly, *anchors = (
             find_baseline(store, evaluation.name, evaluation.environment.name, name)
             for name in (NIGHTLY, ANCHOR, PRODUCTION)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from evalake.api.common import run_sync
+from evalake.api.terms import in_session
 from evalake.errors import EvalakeError, SettingError
 from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.models.spec import Limits
@@ -42,7 +42,9 @@ def announce(night: Night, schedule: ScheduleSpec, store: Store) -> Night:
     if night.verdict == "ready" or night.notified or not schedule.webhook:
         return night
     try:
-        run_sync(_post(schedule, {"text": message(night)}))
+        body = msgspec.json.encode({"text": message(night)})
+        if address := webhook_address(schedule):
+            in_session(_LIMITS, lambda session: session.post(address, body))
     except EvalakeError as error:
         night = msgspec.structs.replace(night, webhook_error=redact(str(error)))
     else:
@@ -63,11 +65,3 @@ def message(night: Night) -> str:
     lines += [f"evalake report {test_id}" for test_id in night.test_ids]
     # Slack reads <...> as a link or a mention, such as <!channel>.
     return escape("\n".join(lines), quote=False)
-
-
-async def _post(schedule: ScheduleSpec, body: dict[str, str]) -> None:
-    from evalake.models.session import Session
-
-    if address := webhook_address(schedule):
-        async with Session(_LIMITS) as session:
-            await session.post(address, msgspec.json.encode(body))

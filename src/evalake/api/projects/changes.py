@@ -86,7 +86,7 @@ def changed_variant(project: Project, base: str | None, change: dict[str, Any]) 
 def overrides(project: Project, base: str | None, change: dict[str, Any]) -> dict[str, Any]:
     """A change to try without saving it, as the options of a change test."""
     given = {key: value for key, value in change.items() if value is not None}
-    options = {key: given.get(key) for key in ("system", "params", "tools", "note")}
+    options = {key: given.get(key) for key in ("system", "params", "tools", "commit", "note")}
     if given.keys() - {"note", "commit"}:
         base = project.variant_name(base)
         old, new = written_settings(project, base), changed_variant(project, base, given)
@@ -96,7 +96,7 @@ def overrides(project: Project, base: str | None, change: dict[str, Any]) -> dic
                 " provider. Save the other model as a version, and test that."
             )
         options["model"] = new.get("model") if given.keys() & {"model", "provider"} else None
-    return options | {"code_sha": given.get("commit")}
+    return options
 
 
 def add_variant(

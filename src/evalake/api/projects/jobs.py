@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from evalake.api import promotions, suggestions
 from evalake.api.change_tests import get_change_test
@@ -12,6 +13,7 @@ from evalake.api.jobs.kinds import Outcome, Work, kind
 from evalake.api.probe import try_evaluation, try_variant
 from evalake.api.projects import Project, open_project
 from evalake.api.projects.changes import add_variant, changed_variant, written_settings
+from evalake.api.terms import Terms
 from evalake.errors import NotFoundError
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.load import variant_specs
@@ -45,16 +47,16 @@ def find_test(workspace: Workspace, test_id: str) -> tuple[Job | None, ChangeTes
         return job, None
 
 
-@kind
-def ship(
+@kind()
+def promote(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
     test_id: str,
     reason: str | None = None,
     environment: str | None = None,
-    allow_production: bool = False,
 ) -> Work:
     """Promote a test. Its overrides become a variant, so that the next change starts from them."""
     _open(job, workspace, file, environment)
@@ -64,11 +66,7 @@ def ship(
 
     def work(on_progress: OnProgress) -> Outcome:
         saved = promotions.promote(
-            test_id,
-            reason=reason,
-            allow_production=allow_production,
-            on_progress=on_progress,
-            workspace=workspace,
+            test_id, reason=reason, on_progress=on_progress, workspace=workspace, **asdict(terms)
         )
         project, label = open_project(workspace, file), test.candidate_name
         if test.overrides and label in project.variants and not project.spec.model:
@@ -79,17 +77,17 @@ def ship(
     return work
 
 
-@kind
+@kind()
 def probe(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
     variant: str | None,
     change: dict[str, Any],
     message: str | None = None,
     environment: str | None = None,
-    allow_production: bool = False,
 ) -> Work:
     """Send one message to a variant, with a change that is not saved."""
     project = _open(job, workspace, file, environment)
@@ -111,7 +109,7 @@ def probe(
                 message,
                 variant=variant,
                 environment=environment,
-                allow_production=allow_production,
+                allow_production=terms.allow_production,
                 workspace=workspace,
             )
         outcome: Outcome = msgspec.to_builtins(tried)
@@ -120,17 +118,17 @@ def probe(
     return work
 
 
-@kind
-def drafts(
+@kind()
+def suggest(
     job: Job,
     workspace: Workspace,
+    terms: Terms,
     *,
     file: str,
     count: int,
     rules: str | None = None,
     model: str | None = None,
     environment: str | None = None,
-    allow_production: bool = False,
 ) -> Work:
     """Draft starter cases."""
     path = _open(job, workspace, file, environment).draft.path

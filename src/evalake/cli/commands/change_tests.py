@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -43,7 +44,10 @@ def test(
     system_file: Annotated[Path | None, _text("PATH", "Override the system prompt.")] = None,
     model: Annotated[str | None, _text("NAME", "Override the model.")] = None,
     param: Annotated[list[str] | None, _text("KEY=VALUE", "Override a parameter.")] = None,
-    code_sha: Annotated[str | None, _text("SHA", "The commit under test.")] = None,
+    commit: Annotated[
+        str | None,
+        typer.Option("--commit", "--code-sha", metavar="SHA", help="The commit under test."),
+    ] = None,
     note: Annotated[str | None, _text("TEXT", "What this change is.")] = None,
     trials: Trials = None,
     concurrency: Concurrency = None,
@@ -68,7 +72,9 @@ def test(
 
     Exits 0 when ready, 1 when blocked and 3 when undecided.
     """
-    from evalake.api.change_tests import plan_change_tests, start_change_test
+    from evalake.api.change_tests import prepare_test
+    from evalake.api.runs import load_all
+    from evalake.api.terms import Terms
     from evalake.cli.progress import showing_progress
     from evalake.gate.sides import Overrides
     from evalake.parsing.files import read_text
@@ -78,40 +84,41 @@ def test(
     for path in export or ():
         format_named(path.suffix.lstrip("."))
     system = read_text(system_file) if system_file else None
+    overrides = Overrides(
+        system=system, model=model, params=_params(param), commit=commit, note=note
+    )
+    terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
     # What users' own code prints must not get into the JSON.
     with redirect_stdout(sys.stderr):
-        plans = plan_change_tests(
-            file,
-            environment=environment,
-            candidate=candidate,
-            base=base,
-            overrides=Overrides(
-                system=system, model=model, params=_params(param), commit=code_sha, note=note
-            ),
-            stage=stage,
-            case_ids=case or (),
-            trials=trials,
-            allow_production=allow_production,
-            resume=resume,
-            diagnose=not no_diagnose,
-        )
-    if export and len(plans) > 1:
+        prepared = [
+            prepare_test(
+                evaluation,
+                terms,
+                candidate=candidate,
+                base=base,
+                overrides=overrides,
+                stage=stage,
+                case_ids=case or (),
+                trials=trials,
+                resume=resume,
+                diagnose=not no_diagnose,
+            )
+            for evaluation in load_all(file, environment=environment)
+        ]
+    if export and len(prepared) > 1:
         raise InputError("--export writes one test's report. For a folder, use -r FORMAT.")
     done: list[ChangeTest] = []
-    for plan in plans:
-        spent = sum(each.cost_usd or 0.0 for each in done)
-        left = None if max_cost is None else max(max_cost - spent, 0.0)
+    for each in prepared:
         try:
-            with showing_progress() as on_progress, redirect_stdout(sys.stderr):
-                found = start_change_test(
-                    plan, max_cost=left, concurrency=concurrency, on_progress=on_progress
-                )
+            with showing_progress() as on_progress:
+                found = replace(each, terms=terms).start(on_progress)
         except KeyboardInterrupt:
             raise EvalakeError(
                 "Interrupted. Every answer so far is kept: run the same test with --resume."
             ) from None
         done.append(found)
-        paths = [*(export or ()), *(report_dir / f"{found.test_id}.{each}" for each in suffixes)]
+        terms = terms.less(found.cost_usd)
+        paths = [*(export or ()), *(report_dir / f"{found.test_id}.{end}" for end in suffixes)]
         _present(found, paths, as_json)
     if as_json:
         print_json(done[0] if len(done) == 1 else {"tests": done})

@@ -1,7 +1,5 @@
 """Finding why cases fail, and applying a fix."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -49,8 +47,7 @@ def diagnose(
     from evalake.reports import text
     from evalake.reports.diagnoses import diagnosis_parts, true_rate
 
-    # What users' own code prints must not get into the JSON.
-    with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+    with showing_progress() as on_progress:
         found = diagnoses.diagnose(
             target,
             case_ids=case or (),

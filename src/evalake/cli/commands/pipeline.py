@@ -4,7 +4,6 @@ import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -62,7 +61,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run every variant once, as `run` does, but as Dagster assets."""
-    from evalake.api.nights import Terms
+    from evalake.api.terms import Terms
     from evalake.pipelines.once import Launch
     from evalake.runner import shards as sharding
 
@@ -82,8 +81,7 @@ def run(
         finished.append(({"error": message}, UNDECIDED))
     spent = 0.0
     for stages in prepared:
-        if max_cost is not None:
-            stages.terms = replace(stages.terms, max_cost=max(max_cost - spent, 0.0))
+        stages.terms = stages.terms.less(spent)
         spent -= _paid_so_far(stages)
         finished.append(_materialize(stages, afterwards))
         spent += _paid_so_far(stages)
@@ -132,7 +130,7 @@ def accept(
     from evalake.api.nights import accept_night
     from evalake.cli.progress import showing_progress
 
-    with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+    with showing_progress() as on_progress:
         anchor = accept_night(
             file,
             reason=reason,
@@ -178,7 +176,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
 
     try:
         with running(stages.plan) as on_progress:
-            stages.terms = replace(stages.terms, on_progress=on_progress)
+            stages.on_progress = on_progress
             materialize(stages)
     except Stopped:
         # A stopped run and a broken night are results, which are shown like any other.
@@ -187,7 +185,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
             raise
     run = stages.latest()
     assert run is not None
-    document, code = afterwards.finish(RunResult(run, stages.store), None)
+    document, code = afterwards.finish(RunResult(run, stages.store), stages.terms)
     if stages.is_night:
         document["night"], code = _present_night(stages, afterwards.as_json)
     return document, code
@@ -196,7 +194,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
 def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int]:
     from evalake.api.change_tests import get_change_test
     from evalake.api.nights import find_night
-    from evalake.api.nights.baselines import Standing
+    from evalake.api.nights.baselines import NightBaselines
     from evalake.cli.change_test_view import show_parts
     from evalake.reports.change_test import sections
 
@@ -216,7 +214,7 @@ def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int
                 if section.title.startswith("Regression"):
                     say()
                     show_parts(section.parts)
-        nightly = Standing.of(stages.evaluation, stages.store).nightly
+        nightly = NightBaselines.of(stages.evaluation, stages.store).nightly
         moved = nightly is not None and nightly.test_id in night.test_ids
         say(f'\nThe baseline "nightly" {"is now this night" if moved else "has not moved"}.')
         if night.verdict == "blocked":

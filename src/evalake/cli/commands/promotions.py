@@ -1,7 +1,5 @@
 """Shipping a change, and moving baselines between machines."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +7,7 @@ import msgspec
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction, MaxCost
+from evalake.cli.options import AllowProduction, Concurrency, MaxCost
 from evalake.cli.output import Json, print_json, say, table
 
 
@@ -20,6 +18,7 @@ def promote(
         str | None, typer.Option(metavar="TEXT", help="Needed for a blocked or undecided test.")
     ] = None,
     allow_production: AllowProduction = False,
+    concurrency: Concurrency = None,
     max_cost: MaxCost = None,
     as_json: Json = False,
 ) -> None:
@@ -28,12 +27,13 @@ def promote(
     from evalake.cli.progress import showing_progress
     from evalake.reports.text import plural
 
-    with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+    with showing_progress() as on_progress:
         saved = promotions.promote(
             test_id,
             reason=reason,
             allow_production=allow_production,
             max_cost=max_cost,
+            concurrency=concurrency,
             on_progress=on_progress,
         )
     if as_json:

@@ -9,6 +9,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
 from evalake.cli.app import app
 from evalake.cli.options import (
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from evalake.api.promotions import SavedBaseline
     from evalake.api.results import RunResult
     from evalake.api.runs import PreparedRun
+    from evalake.api.terms import Terms
     from evalake.runner.plan import Plan
     from evalake.runner.progress import OnProgress
     from evalake.storage.names import Selection
@@ -75,8 +77,6 @@ class Afterwards:
     reports: Sequence[str]
     report_dir: Path
     as_json: bool
-    allow_production: bool = False
-    concurrency: int | None = None
 
     def __post_init__(self) -> None:
         if self.save_baseline is not None:
@@ -106,10 +106,10 @@ class Afterwards:
             return self
         return replace(self, baseline=prepared.store.resolve(self.baseline, near=run))
 
-    def finish(self, result: "RunResult", max_cost: float | None) -> tuple[dict[str, Any], int]:
+    def finish(self, result: "RunResult", terms: "Terms") -> tuple[dict[str, Any], int]:
         """Show and export the run. Returns its JSON and its exit code.
 
-        `max_cost` covers the run and the topping up of its baseline together.
+        The cap on cost covers the run and the topping up of its baseline together.
         """
         from evalake.cli.views import show_run
 
@@ -137,25 +137,23 @@ class Afterwards:
                 say()
                 show_comparison(comparison)
         if self.save_baseline:
-            left = None if max_cost is None else max(max_cost - (result.run.cost_usd or 0.0), 0.0)
-            saved = self._save(self.save_baseline, result, left)
+            saved = self._save(self.save_baseline, result, terms)
             document["top_up"] = {"calls": saved.calls, "cost_usd": saved.cost_usd}
         return document, code
 
-    def _save(self, name: str, result: "RunResult", max_cost: float | None) -> "SavedBaseline":
+    def _save(self, name: str, result: "RunResult", terms: "Terms") -> "SavedBaseline":
         from evalake.api.promotions import save_baseline
         from evalake.cli.progress import showing_progress
         from evalake.cli.views import resume_command
 
         try:
-            with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+            with showing_progress() as on_progress:
                 saved = save_baseline(
                     name,
                     result.run_id,
-                    allow_production=self.allow_production,
-                    max_cost=max_cost,
-                    concurrency=self.concurrency,
+                    spent_usd=result.run.cost_usd,
                     on_progress=on_progress,
+                    **asdict(terms),
                 )
         except Stopped as stop:
             command = f"{resume_command(result.run)} --save-baseline {quote(name)}"
@@ -205,7 +203,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run an evaluation: fresh trials, graded and stored."""
-    from evalake.api.runs import prepare_all
+    from evalake.api.runs import load_all, prepare_all
+    from evalake.api.terms import Terms
     from evalake.cli.views import show_estimate
     from evalake.runner.config import RunConfig
 
@@ -213,15 +212,9 @@ def run(
         raise InputError(
             f'Unexpected "{context.args[0]}". To run several files, name their folder.'
         )
-    afterwards = Afterwards(
-        baseline,
-        save_baseline,
-        [*(report or ()), *context.args],
-        report_dir,
-        as_json,
-        allow_production,
-        concurrency,
-    )
+    formats = [*(report or ()), *context.args]
+    afterwards = Afterwards(baseline, save_baseline, formats, report_dir, as_json)
+    terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
     config = RunConfig(
         variants=tuple(variant or ()),
         trials=trials,
@@ -231,17 +224,9 @@ def run(
     )
     # What users' own code prints must not get into the JSON.
     with redirect_stdout(sys.stderr):
+        evaluations = load_all(file, environment=environment)
         prepared = prepare_all(
-            file,
-            config,
-            environment=environment,
-            concurrency=concurrency,
-            max_cost=max_cost,
-            resume=resume,
-            allow_production=allow_production,
-            calls=not dry_run,
-            shards=shards,
-            dask=dask,
+            evaluations, config, terms, resume=resume, calls=not dry_run, shards=shards, dask=dask
         )
     checked = [afterwards.checked(each) for each in prepared]
     if dry_run:
@@ -252,14 +237,12 @@ def run(
             for estimate in estimates:
                 show_estimate(estimate)
         return
-    finished, spent = [], 0.0
+    finished = []
     for each, then in zip(prepared, checked, strict=True):
-        if max_cost is not None:
-            each = each.capped(max(max_cost - spent, 0.0))
         with running(each.plan) as on_progress:
-            result = each.start(on_progress)
-        document, code = then.finish(result, each.limits.max_cost)
-        spent += (result.run.cost_usd or 0.0) + (document.get("top_up", {}).get("cost_usd") or 0.0)
+            result = replace(each, terms=terms).start(on_progress)
+        document, code = then.finish(result, terms)
+        terms = terms.less(result.run.cost_usd).less(document.get("top_up", {}).get("cost_usd"))
         finished.append((document, code))
     exit_with(finished, as_json)
 
@@ -279,16 +262,16 @@ def regrade(
 ) -> None:
     """Grade a run's stored answers again, with no call to a target."""
     from evalake.api import runs
+    from evalake.api.terms import Terms
     from evalake.cli.progress import showing_progress
 
-    afterwards = Afterwards(
-        None, save_baseline, report or (), report_dir, as_json, concurrency=concurrency
-    )
-    with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+    afterwards = Afterwards(None, save_baseline, report or (), report_dir, as_json)
+    with showing_progress() as on_progress:
         result = runs.regrade(
             run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress
         )
-    exit_with([afterwards.finish(result, max_cost)], as_json)
+    terms = Terms(max_cost=max_cost, concurrency=concurrency)
+    exit_with([afterwards.finish(result, terms)], as_json)
 
 
 @contextmanager
@@ -300,7 +283,7 @@ def running(plan: "Plan") -> Iterator["OnProgress"]:
     for warning in plan.evaluation.grading.warnings:
         say(f"Warning: {warning}", "yellow", err=True)
     try:
-        with showing_progress() as on_progress, redirect_stdout(sys.stderr):
+        with showing_progress() as on_progress:
             yield on_progress
     except KeyboardInterrupt:
         command = resume_command(plan.new_run())

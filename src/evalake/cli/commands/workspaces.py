@@ -33,11 +33,13 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check evaluation files and their datasets. It makes no call and needs no key."""
-    from evalake.api.runs import prepare_all
+    from evalake.api.runs import load_all, prepare
     from evalake.reports.text import plural
     from evalake.runner.config import RunConfig
 
-    prepared = prepare_all(file, RunConfig(), environment=environment, calls=False)
+    prepared = [
+        prepare(each, RunConfig(), calls=False) for each in load_all(file, environment=environment)
+    ]
     valid = {each.plan.evaluation.source.name: len(each.plan.cases) for each in prepared}
     if as_json:
         return print_json([{"path": path, "cases": cases} for path, cases in valid.items()])

@@ -148,7 +148,7 @@ def promote(
     test = _ended(work, id)
     project = open_project(work.workspace, test.evaluation)
     reason = body.reason if body else None
-    job = work.start("ship", project, test.environment, test_id=test.test_id, reason=reason)
+    job = work.start("promote", project, test.environment, test_id=test.test_id, reason=reason)
     job = wait_for_job(job.job_id, PROMOTION_WAIT_S, workspace=work.workspace)
     if job.active:
         response.status_code = 202

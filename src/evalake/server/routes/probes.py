@@ -40,7 +40,7 @@ def suggest_cases(id: str, work: Served, body: bodies.Suggestion | None = None) 
     elif not project.spec.judge:
         raise InputError("No model is named to draft the cases. Give `model`, or set a judge.")
     rules = body.description or project.spec.description
-    job = work.start("drafts", project, None, rules=rules, count=body.count, model=body.model)
+    job = work.start("suggest", project, None, rules=rules, count=body.count, model=body.model)
     return job_reply(job)
 
 
