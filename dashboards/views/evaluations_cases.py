@@ -9,8 +9,7 @@ import streamlit as st
 from evalake.dashboards import links, widgets
 from evalake.dashboards.views.evaluations_edits import Form
 from evalake.errors import InputError
-from evalake.parsing.templates import as_text
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import as_text, fold
 from evalake.records import Case
 
 CASES_PER_PAGE = 50

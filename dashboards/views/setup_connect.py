@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalake.api.probe import DEFAULT_MESSAGE, Probe
 from evalake.api.setup import Connection, try_connection
 from evalake.dashboards import context, widgets
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.targets.paths import at_path, likely_reply_paths
 
 TARGETS = {"endpoint": "My endpoint", "model": "A model and prompt", "python": "A Python function"}

@@ -13,7 +13,7 @@ from evalake.dashboards import context, links, widgets
 from evalake.dashboards.views import evaluations_edits, evaluations_jobs
 from evalake.errors import InputError
 from evalake.evaluations.workspace import evaluation_name
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 
 REGIONS = {"eu": "EU", "us": "US", "jp": "Japan", "hipaa": "HIPAA", "": "My own URL"}
 TRACES = {"": "All", "flagged": "Flagged", "errors": "With errors", "low_scores": "With low scores"}

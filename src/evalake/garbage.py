@@ -19,3 +19,19 @@ def collecting_rarely() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """While making many cases or results, where looking for cycles would double the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            if not gc.get_freeze_count():
+                # Marks what was made as old, or the next allocation would walk through all of it.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()

@@ -6,13 +6,8 @@ import msgspec
 import pytest
 
 from evalake.errors import InputError
-from evalake.parsing.messages import (
-    case_transcript,
-    read_contexts,
-    read_messages,
-    read_tool_calls,
-    transcript_of,
-)
+from evalake.parsing.messages import case_transcript, read_contexts, read_messages, transcript_of
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Case, Context, Message, ToolCall, Transcript
 
 CHAT = {

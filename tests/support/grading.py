@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from evalake.graders.grading import Grading
-from evalake.parsing.messages import read_tool_calls, transcript_of
+from evalake.parsing.messages import transcript_of
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Case, Transcript
 
 

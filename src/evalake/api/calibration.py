@@ -20,7 +20,7 @@ from evalake.comparison.calibration import (
 from evalake.datasets import DatasetSpec, read_rows
 from evalake.datasets.fields import scalar_text
 from evalake.errors import InputError, NotFoundError, suggest
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 from evalake.records import Run, Status
 from evalake.records.reviews import Rating
 from evalake.storage.files import collect

@@ -4,7 +4,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from evalake.cli.output import LABEL_STYLES, Cell, say, table
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import GradedTrial, Run, VariantSummary
 from evalake.reports import text
 

@@ -22,8 +22,7 @@ from evalake.datasets.source import MAX_FILE_SIZE, Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
 from evalake.errors import InputError
-from evalake.parsing.templates import as_text
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import as_text, fold
 from evalake.records import content_hash
 
 LOCK_TIMEOUT_S = 60

@@ -1,6 +1,5 @@
 """Rows become cases: known fields, ids and hashes."""
 
-import gc
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from evalake.datasets.rows import read_rows
 from evalake.datasets.source import Row
 from evalake.datasets.spec import DatasetSpec
 from evalake.errors import InputError, suggest
-from evalake.parsing.templates import as_text
-from evalake.parsing.yaml import fold
+from evalake.garbage import collector_paused
+from evalake.parsing.text import as_text, fold
 from evalake.records import CONVERSATION_FIELDS, Case, content_hash
 
 MAX_CASES = 1_000_000
@@ -34,14 +33,8 @@ def load_cases(
 ) -> list[Case]:
     """Every case of a dataset. `input_names` are the placeholders of the variants' templates."""
     columns = {*input_names, *(name.partition(".")[0] for name in input_names)}
-    # Cases hold no cycles, and the collector would spend half of the time walking them.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         cases = make_cases(read_rows(spec, base_dir, variables, columns=columns), spec, columns)
-    finally:
-        if collecting:
-            gc.enable()
     if not cases:
         skipped = f" after the first {spec.offset}" if spec.offset else ""
         raise InputError(f"{spec.path or 'The dataset'} has no cases{skipped}.")

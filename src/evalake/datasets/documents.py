@@ -6,52 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from evalake.datasets.source import Row, Source
 from evalake.errors import InputError
-from evalake.parsing.yaml import MAX_DEPTH, fold, load_yaml, plain
+from evalake.parsing.json import load_json
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import load_yaml, plain
 
 _LIST_KEYS = ("cases", "records", "data")
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
-_TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
-_decode = msgspec.json.Decoder().decode
-
-
-def parse_json(text: str) -> Any:
-    """Parse JSON as programs really write it. Raises `json.JSONDecodeError`."""
-    try:
-        try:
-            value = _decode(text)
-        except (msgspec.DecodeError, UnicodeEncodeError):
-            # Python writes NaN for a missing number, and a cut answer can end in half an emoji.
-            value = json.loads(text, parse_constant=lambda _: None)
-            written = json.dumps(value, ensure_ascii=False)
-            value = json.loads(_LONE_SURROGATE.sub("\ufffd", written))
-    except RecursionError:
-        raise json.JSONDecodeError(_TOO_DEEP, text, 0) from None
-    except json.JSONDecodeError:
-        raise
-    except ValueError:
-        raise json.JSONDecodeError("a number has too many digits", text, 0) from None
-    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
-        _refuse_depth(value, text)
-    return value
-
-
-def _refuse_depth(value: Any, text: str) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            item
-            for each in level
-            for item in (each.values() if type(each) is dict else each)
-            if type(item) is dict or type(item) is list
-        ]
-        if not level:
-            return
-    raise json.JSONDecodeError(_TOO_DEEP, text, 0)
 
 
 def json_error(place: str, error: json.JSONDecodeError, hint: str = "") -> InputError:
@@ -68,7 +30,7 @@ def jsonl_rows(source: Source) -> Iterator[Row]:
     start = next((line.strip() for line in source.lines() if line.strip()), "")
     if start.startswith("[") and (start == "[" or '"role"' not in start):
         with suppress(json.JSONDecodeError):  # one list of records, saved under the wrong suffix
-            return _rows(parse_json(source.text()), source.name)
+            return _rows(load_json(source.text()), source.name)
     return _line_rows(source)
 
 
@@ -86,7 +48,7 @@ def _json_lines(source: Source) -> Iterator[tuple[str, Any]]:
                 continue
         place = f"{source.name}, line {number}"
         try:
-            yield place, parse_json(line)
+            yield place, load_json(line)
         except json.JSONDecodeError as error:
             spread = line.strip() in ("[", "{")
             hint = " JSONL has one record a line. For one JSON document, set format: json."
@@ -101,7 +63,7 @@ def read_json(source: Source) -> Any:
     if not text or text.isspace():
         return []
     try:
-        return parse_json(text)
+        return load_json(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data" and error.colno == 1 and "\n" not in text[: error.pos].strip():
             return [document for _, document in _json_lines(source)]

@@ -8,20 +8,15 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from evalake.datasets.documents import parse_json
-from evalake.parsing.yaml import fold
+from evalake.parsing.expected import FOLDED_KEYS
+from evalake.parsing.json import load_json
+from evalake.parsing.text import fold, show
 
 # Names that mark a row as a header, or an object as one record.
 COMMON_NAMES = frozenset(
     map(fold, ("id", "case_id", "input", "question", "query", "prompt", "message", "messages",
                "expected", "expected_output", "answer", "ideal", "output", "tags", "checks",
                "expected_tool_calls"))
-)  # fmt: skip
-
-_EXPECTATIONS = frozenset(
-    ("goal", "rubric", "ground_truth", "context", "required_tools", "forbidden_tools",
-     "tool_sequence", "contains", "not_contains", "tool_arguments", "max_tool_calls",
-     "require_tool_output_reference", "max_latency_ms", "max_cost_usd", "trace")
 )  # fmt: skip
 
 # "[urgent] call me" and "{{name}} is late" are text.
@@ -35,12 +30,12 @@ def decode_cell(value: Any) -> Any:
     if not isinstance(value, str) or not _STRUCTURE.match(value):
         return value
     try:
-        return parse_json(value)
+        return load_json(value)
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
     try:  # pandas saves a list as Python writes it
         with warnings.catch_warnings(action="ignore"):
-            return parse_json(json.dumps(ast.literal_eval(value.strip())))
+            return load_json(json.dumps(ast.literal_eval(value.strip())))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         hint = ' Use straight quotes (").' if re.search("[“‘]", value) else ""
         raise ValueError(f"cannot read the JSON: {cause[0].lower()}{cause[1:]}.{hint}") from None
@@ -57,13 +52,8 @@ def _items(value: Any, separators: str | None = None) -> list[Any]:
 def _require(items: list[Any], kinds: tuple[type, ...], wanted: str) -> list[Any]:
     for number, item in enumerate(items, 1):
         if not isinstance(item, kinds):
-            raise ValueError(f"expected {wanted}, but item {number} is {_shown(item)}.")
+            raise ValueError(f"expected {wanted}, but item {number} is {show(item)}.")
     return items
-
-
-def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def scalar_text(value: Any) -> str:
@@ -71,7 +61,7 @@ def scalar_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, dict | list):
-        raise ValueError(f"expected text or a number, but got {_shown(value)}.")
+        raise ValueError(f"expected text or a number, but got {show(value)}.")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -100,7 +90,7 @@ def _checks(value: Any) -> list[Any]:
 
 def _follow_ups(value: Any) -> list[str]:
     if isinstance(value, str) and _NUMBERS.fullmatch(value):
-        value = parse_json(value)
+        value = load_json(value)
     items = _require(_items(value, r"[\r\n]"), (str, int, float), "a list of texts")
     return list(map(scalar_text, items))
 
@@ -124,7 +114,7 @@ def _tool_calls(value: Any) -> list[Any]:
 def _object(value: Any) -> dict[str, Any]:
     value = decode_cell(value)
     if not isinstance(value, dict):
-        raise ValueError(f"expected a JSON object, but got {_shown(value)}.")
+        raise ValueError(f"expected a JSON object, but got {show(value)}.")
     return value
 
 
@@ -132,7 +122,7 @@ def _expected(value: Any) -> Any:
     """An expected answer may itself be JSON, so only an object of expectations is decoded."""
     if isinstance(value, str) and value.lstrip().startswith("{"):
         keys = re.findall(r"""["'“](\w+)["'”]\s*:""", value)
-        if keys and keys[0] in _EXPECTATIONS:
+        if keys and fold(keys[0]) in FOLDED_KEYS:
             return decode_cell(value)
     return value
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
 from evalake.datasets.tables import Line, count_known, filled, named_rows
 from evalake.errors import InputError
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 _PIPE = re.compile(r"(?<!\\)\|")
 _RULE = re.compile(r":?-+:?")

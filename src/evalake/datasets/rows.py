@@ -13,7 +13,7 @@ from evalake.datasets.source import Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.errors import InputError, suggest
 from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect_header, protect_url, redact
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 SUFFIXES = {
     "json": "json",

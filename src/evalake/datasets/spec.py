@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from evalake.parsing.settings import build
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 Format = Literal[
     "json", "jsonl", "ndjson", "csv", "tsv", "xlsx", "yaml", "markdown", "md", "parquet", "sqlite"

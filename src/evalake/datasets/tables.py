@@ -7,7 +7,7 @@ from itertools import chain, islice
 from evalake.datasets.source import Row
 from evalake.datasets.totals import without_totals
 from evalake.errors import InputError
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 # The number of a line or row, and its cells.
 Line = tuple[int, list[str]]

@@ -19,7 +19,7 @@ from evalake.datasets.number_formats import apply_number_formats
 from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
 from evalake.datasets.tables import SAMPLE_ROWS, Line, count_known, filled, find_header, table_rows
 from evalake.errors import InputError, suggest
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 
 def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> Iterator[Row]:

@@ -15,8 +15,8 @@ from evalake.diagnosis.steps import holds
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import quoted
 from evalake.errors import InputError
-from evalake.graders.values import counted
 from evalake.parsing.secrets import redact
+from evalake.parsing.text import plural
 from evalake.parsing.yaml import plain
 from evalake.records import PASSING, Case, Message, Transcript
 from evalake.records.diagnoses import OWNERS, Edit, Fix
@@ -49,8 +49,8 @@ async def corrected(
         owner=OWNERS["test_issue"],
         summary=summary,
         status="confirmed",
-        detail=f"The corrected test passes {counted(len(stored), 'stored answer')} and fails"
-        f" {counted(len(wrong), 'deliberately bad one')}.",
+        detail=f"The corrected test passes {plural(len(stored), 'stored answer')} and fails"
+        f" {plural(len(wrong), 'deliberately bad one')}.",
         patch=lines.patch(f"case {quoted(case.id)}", _shown(case, fields), _shown(fixed, fields)),
         edits=_edits(lab, case, fields),
     )

@@ -12,8 +12,8 @@ from evalake.diagnosis.noise import Noise
 from evalake.diagnosis.search import Inconclusive
 from evalake.errors import Stopped
 from evalake.evaluations.evaluation import Evaluation
-from evalake.graders.values import counted
 from evalake.parsing.files import read_text
+from evalake.parsing.text import plural
 from evalake.records import content_hash
 from evalake.records.change_tests import Counts
 from evalake.records.diagnoses import OWNERS, Cause, Edit, Fix
@@ -93,7 +93,7 @@ async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise, size
             return replace(fix, detail=f"It was not tried on enough passing cases: {stop}.")
         tried += 1
     if tried:
-        detail = f"{counted(tried, 'passing case')} still passed."
+        detail = f"{plural(tried, 'passing case')} still passed."
     elif lab.sample:
         return replace(fix, detail="No passing case could be scored with it.")
     else:

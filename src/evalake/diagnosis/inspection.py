@@ -15,7 +15,7 @@ from evalake.diagnosis.lab import Lab
 from evalake.diagnosis.steps import could_see, holds
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import quoted, sentence
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json
 from evalake.records import ToolCall, Transcript
 from evalake.records.diagnoses import Cause, Diagnosis, Fix
 

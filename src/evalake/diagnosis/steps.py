@@ -2,7 +2,7 @@
 
 from evalake.graders.judges.evidence import documents, question
 from evalake.graders.text import comparable
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import Case, Message, ToolCall, Transcript
 
 

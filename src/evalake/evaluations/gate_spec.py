@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-Share = Annotated[float, Meta(ge=0, le=1)]
+from evalake.parsing.settings import Share
+
 Count = Annotated[int, Meta(ge=0)]
 
 

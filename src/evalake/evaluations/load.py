@@ -22,7 +22,8 @@ from evalake.models.model import Model
 from evalake.models.spec import Limits, ModelSpec
 from evalake.parsing.files import read_text
 from evalake.parsing.settings import build
-from evalake.parsing.yaml import fold, load_yaml
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import load_yaml
 from evalake.records import Case
 from evalake.targets.spec import TargetContext, VariantSpec
 from evalake.targets.variant import Variant, build_variant

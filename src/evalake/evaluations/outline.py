@@ -14,7 +14,8 @@ from evalake.evaluations.source import Source
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.files import read_text
 from evalake.parsing.functions import workspace_files
-from evalake.parsing.yaml import fold, load_yaml, plain
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import load_yaml, plain
 from evalake.records import content_hash
 
 _STAGE_KEYS = {

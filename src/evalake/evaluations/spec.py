@@ -9,6 +9,7 @@ from evalake.evaluations.gate_spec import GateSpec
 from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.graders.judges import JudgeSpec
 from evalake.models.spec import ModelSpec, Price
+from evalake.parsing.settings import Amount
 from evalake.targets.spec import VariantSpec
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -83,7 +84,7 @@ class EvaluationSpec(Struct, kw_only=True, frozen=True):
     concurrency: Annotated[int, Meta(ge=1)] | None = None
     timeout_s: Positive | None = None
     retries: Annotated[int, Meta(ge=0)] | None = None
-    max_cost: Annotated[float, Meta(ge=0)] | None = None
+    max_cost: Amount | None = None
 
     # TestPion's shape; `testpion.py` says what each stands for.
     type: Literal["llm", "rag", "agent"] = "llm"

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from evalake.errors import InputError, NotFoundError, suggest
 from evalake.parsing.files import read_text
-from evalake.parsing.yaml import fold, load_yaml
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import load_yaml
 
 STORE_FOLDER = ".evalake"
 SUFFIXES = (".yaml", ".yml", ".json")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalake.comparison.changes import compare_results
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.gate.pairs import Pair
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import PASSING, Case, GradedTrial, Result, Run
 from evalake.records.change_tests import CaseChange, CaseKind, FailedGrade, Suspect, TagRow
 from evalake.storage.frames import rows_of

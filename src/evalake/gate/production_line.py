@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 _BOM = "\ufeff"
 

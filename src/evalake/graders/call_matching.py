@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from evalake.graders.values import difference, show
+from evalake.graders.differences import difference
+from evalake.parsing.text import show
 from evalake.records import ToolCall
 
 Mode = Literal["subset", "ordered", "unordered", "exact"]

@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from evalake.errors import InputError
 from evalake.graders.grading import Grading
-from evalake.parsing.messages import read_tool_calls
 from evalake.parsing.secrets import redact
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Case, Grade, Status, Transcript
 
 Checks = str | Iterable[Any]

@@ -8,8 +8,7 @@ from msgspec import field
 
 from evalake.graders.base import Grader
 from evalake.graders.tools import CUT, NOT_RECORDED
-from evalake.graders.values import show
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text, show
 from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Grade, ToolCall, Transcript
 

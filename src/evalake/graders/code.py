@@ -16,10 +16,10 @@ from evalake.errors import CallError, SettingError
 from evalake.graders.base import Grader, Services
 from evalake.graders.outcomes import arguments_for, grade_of, with_views
 from evalake.graders.processes import Worker, Workers, run_command, threads
-from evalake.graders.values import show
 from evalake.parsing.functions import definition_hash, source_hash
 from evalake.parsing.json import parse_json
 from evalake.parsing.secrets import redact
+from evalake.parsing.text import show
 from evalake.records import Case, Grade, Transcript, content_hash
 
 

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 from evalake.errors import SettingError, suggest
 from evalake.graders.base import Grader
-from evalake.graders.expected import ExpectedArguments, expected_of, read_expected
+from evalake.graders.differences import difference
 from evalake.graders.limits import Cost, Latency
 from evalake.graders.overlap import ToolOutputReferenced
 from evalake.graders.registry import find_grader
 from evalake.graders.rules import Skip
 from evalake.graders.text import Contains, NotContains
 from evalake.graders.tools import MaxToolCalls, ToolCalled, ToolGrader, ToolNotCalled, ToolSequence
-from evalake.graders.values import counted, difference
+from evalake.parsing.expected import ExpectedArguments, expected_of, read_expected
+from evalake.parsing.text import plural
 from evalake.records import Case, Grade, ToolCall
 
 DEFAULT_PLAN = "deterministic"
@@ -51,7 +52,7 @@ class _Arguments(ToolGrader, frozen=True, kw_only=True):
                     )
             if problem:
                 return Grade("failed", 0.0, f"{wanted.name}: {problem}")
-        return Grade("passed", 1.0, f"made the {counted(len(self.expected), 'expected call')}")
+        return Grade("passed", 1.0, f"made the {plural(len(self.expected), 'expected call')}")
 
 
 class Expectation(NamedTuple):

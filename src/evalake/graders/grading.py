@@ -12,7 +12,8 @@ from evalake.graders.rules import Rule, Setting
 from evalake.parsing.functions import describe_error
 from evalake.parsing.secrets import redact, revealed
 from evalake.parsing.settings import build
-from evalake.parsing.templates import as_text, require_known
+from evalake.parsing.templates import require_known
+from evalake.parsing.text import as_text
 from evalake.parsing.tool_kinds import ToolKind
 from evalake.records import Case, Grade, Source, Transcript, content_hash
 
@@ -200,7 +201,7 @@ class Grading:
         expected = case.get("expected")
         if self._plan is not None or isinstance(expected, dict):
             from evalake.graders.expectations import graders_for
-            from evalake.graders.expected import is_expected
+            from evalake.parsing.expected import is_expected
 
             own += map(self._expectation, graders_for(case, self._plan))
             expected = None if is_expected(expected) else expected

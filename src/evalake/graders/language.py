@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from evalake.errors import SettingError
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json
+from evalake.parsing.text import as_text
 from evalake.parsing.yaml import plain
 
 Settings = dict[str, Any]

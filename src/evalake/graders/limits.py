@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from evalake.graders.base import Grader
 from evalake.graders.text import Missing, TextGrader
-from evalake.graders.values import show
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json
+from evalake.parsing.text import show
 from evalake.records import Case, Grade, Transcript, total
 
 

@@ -3,10 +3,10 @@
 from typing import Any, ClassVar
 
 from evalake.graders.base import Grader
-from evalake.graders.expected import Share
 from evalake.graders.text import comparable
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json
+from evalake.parsing.settings import Share
+from evalake.parsing.text import as_text
 from evalake.records import Case, Grade, Transcript
 
 _PUNCTUATION = ".,:;!?()[]{}\"'"

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from evalake.graders.citations import citations, context_names
-from evalake.graders.expected import Share
 from evalake.graders.judges import claims, evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts
 from evalake.graders.rag_base import JudgedMetric, Measure, Metric, Sample, Support
-from evalake.graders.values import show
 from evalake.graders.words import (
     claims_nothing,
     cover,
@@ -19,6 +17,8 @@ from evalake.graders.words import (
     word_f1,
     words,
 )
+from evalake.parsing.settings import Share
+from evalake.parsing.text import show
 from evalake.records import Case, Context
 
 _NO_CLAIM = "the answer makes no claim to check"

@@ -6,13 +6,12 @@ from msgspec.structs import replace
 
 from evalake.graders.base import Services
 from evalake.graders.citations import context_names, without_citations
-from evalake.graders.expected import Share
 from evalake.graders.judges import evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
 from evalake.graders.text import Missing, TextGrader
-from evalake.graders.values import show
 from evalake.graders.words import words
-from evalake.parsing.templates import as_text
+from evalake.parsing.settings import Share
+from evalake.parsing.text import as_text, show
 from evalake.records import Case, Context, Grade, Transcript
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from msgspec.structs import FieldInfo
 from evalake.graders.base import Grader
 from evalake.graders.language import FORMS
 from evalake.graders.text import TextGrader
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 
 _KINDS = {str: "text", int: "whole number", float: "number", bool: "true or false",
           list: "list", tuple: "list", dict: "object"}  # fmt: skip

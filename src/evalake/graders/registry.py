@@ -8,7 +8,7 @@ from importlib import import_module
 import evalake.graders
 from evalake.errors import SettingError, suggest
 from evalake.graders.base import Grader
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 # Looked in first, so that a plain run does not wait for the rest to be imported.
 _COMMON_MODULES = ("text", "tools", "limits", "schemas", "safety", "claims", "code")

@@ -13,11 +13,12 @@ from evalake.graders.base import Grader
 from evalake.graders.language import read_check
 from evalake.graders.registry import find_grader
 from evalake.parsing.functions import definition_hash
+from evalake.parsing.json import decode_json
 from evalake.parsing.secrets import expand, redact
 from evalake.parsing.settings import build
 from evalake.parsing.templates import MissingVariable, fill, lookup, placeholders
-from evalake.parsing.tool_calls import decode_json
-from evalake.parsing.yaml import fold, plain
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import plain
 from evalake.records import Case, Grade, Transcript, content_hash
 
 # They choose where data and keys are sent, so no case may fill or set them.

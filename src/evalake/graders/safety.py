@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalake.graders.text import TextGrader
-from evalake.graders.values import show
 from evalake.parsing.patterns import compile_regex, search
 from evalake.parsing.secrets import REDACTED
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text, show
 from evalake.records import Case, Grade
 
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from evalake.graders.text import Missing, TextGrader
-from evalake.graders.values import show
-from evalake.parsing.json import find_json, parse_json
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json, find_json, parse_json
+from evalake.parsing.text import show
 from evalake.records import Case, Grade
 
 if TYPE_CHECKING:

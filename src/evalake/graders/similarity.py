@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from evalake.errors import CallError, SettingError
 from evalake.graders.base import Services
-from evalake.graders.expected import Share
 from evalake.graders.judges.evidence import reference
 from evalake.graders.text import Missing, TextGrader
 from evalake.graders.words import word_cosine, word_f1
 from evalake.models.spec import ModelSpec, Price
-from evalake.parsing.templates import as_text
+from evalake.parsing.settings import Share
+from evalake.parsing.text import as_text
 from evalake.records import Call, Case, Grade, Transcript, content_hash, total
 
 if TYPE_CHECKING:

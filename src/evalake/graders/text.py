@@ -6,11 +6,10 @@ from unicodedata import normalize
 from msgspec.structs import force_setattr
 
 from evalake.graders.base import Grader
-from evalake.graders.values import difference, show
-from evalake.parsing.json import find_json
+from evalake.graders.differences import difference
+from evalake.parsing.json import decode_json, find_json
 from evalake.parsing.patterns import compile_path, compile_regex, search, select
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.text import as_text, show
 from evalake.records import Case, Grade, Transcript
 
 _PLAIN_QUOTES = str.maketrans("‘’ʼ“”", "'''\"\"")

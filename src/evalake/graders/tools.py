@@ -12,8 +12,8 @@ from msgspec.structs import force_setattr
 from evalake.graders.base import Grader
 from evalake.graders.call_matching import Mode, find_mismatch
 from evalake.graders.schemas import compile_schema, schema_problem
-from evalake.graders.values import counted, show
-from evalake.parsing.messages import read_tool_calls
+from evalake.parsing.text import plural, show
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.parsing.tool_kinds import successful_writes, tool_kind
 from evalake.records import Case, Grade, ToolCall, Transcript
 
@@ -113,7 +113,7 @@ class MaxToolCalls(ToolGrader, frozen=True, kw_only=True):
 
     def inspect(self, calls: list[ToolCall]) -> Grade:
         return Grade.of(
-            len(calls) <= self.max, f"{counted(len(calls), 'tool call')}, {self.max} allowed"
+            len(calls) <= self.max, f"{plural(len(calls), 'tool call')}, {self.max} allowed"
         )
 
 
@@ -175,7 +175,7 @@ class ToolArgsValid(ToolGrader, frozen=True, kw_only=True):
                 return Grade.of(False, f"call {number}, {call.name}: {problem}")
         if not read:
             return Grade.skipped(f"{self.tool or 'a tool'} was not called")
-        return Grade.of(True, f"the arguments of {counted(read, 'call')} are valid")
+        return Grade.of(True, f"the arguments of {plural(read, 'call')} are valid")
 
 
 class ExpectedToolCalls(ToolGrader, frozen=True, kw_only=True):
@@ -214,7 +214,7 @@ class ExpectedToolCalls(ToolGrader, frozen=True, kw_only=True):
                 mismatch += f" (a call to {_listed(sorted(refused))} ended in an error)"
             return Grade("failed", 0.0, mismatch)
         noun = "expected write" if self.writes_only else "expected call"
-        return Grade("passed", 1.0, f"made the {counted(len(wanted), noun)} ({self.mode})")
+        return Grade("passed", 1.0, f"made the {plural(len(wanted), noun)} ({self.mode})")
 
     def is_final(self, grade: Grade, calls: list[ToolCall]) -> bool:
         if self.mode in ("subset", "ordered"):

@@ -8,16 +8,11 @@ import msgspec
 
 from evalake.errors import InputError
 from evalake.graders.base import Grader
-from evalake.graders.expected import (
-    Amount,
-    Repeats,
-    Share,
-    StateTransition,
-    TraceExpected,
-    expected_of,
-)
 from evalake.graders.trace_reader import Event, Span, Trace, instant, read_trace
-from evalake.parsing.tool_calls import decode_json, excerpt, first
+from evalake.parsing.expected import Repeats, StateTransition, TraceExpected, expected_of
+from evalake.parsing.json import decode_json, first
+from evalake.parsing.settings import Amount, Share
+from evalake.parsing.text import excerpt
 from evalake.records import Case, Grade, Transcript
 
 DEFAULT_MAX_REPEATS = 3

@@ -5,10 +5,10 @@ from typing import Any, Self
 import msgspec
 from msgspec import Struct
 
-from evalake.graders.expected import NOTHING, Amount, Expected, is_expected, read_expected
 from evalake.graders.trace_reader import Trace, parse_trace
-from evalake.parsing.settings import build
-from evalake.parsing.tool_calls import as_plain
+from evalake.parsing.expected import NOTHING, Expected, is_expected, read_expected
+from evalake.parsing.json import as_plain
+from evalake.parsing.settings import Amount, build
 
 
 class Dumps:

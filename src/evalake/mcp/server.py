@@ -19,7 +19,7 @@ from evalake.mcp.projects import ProjectTools
 from evalake.mcp.replies import Reply, encode
 from evalake.mcp.results import ResultTools
 from evalake.parsing.secrets import redact
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 INSTRUCTIONS = """\
 evalake tells whether a change to an LLM product broke anything, which cases, and why.

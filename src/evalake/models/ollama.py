@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from evalake.models.replies import Answer, Usage, decode
-from evalake.parsing.messages import read_tool_calls
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Message
 
 _OPTIONS = {

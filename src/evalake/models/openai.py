@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from evalake.errors import CallError
 from evalake.models.replies import Answer, Usage, decode, excerpt
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import Message, ToolCall
 
 CHAT_PATH = "/chat/completions"

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalake.errors import SettingError
 from evalake.models.failures import Failure
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 _COMMON = (
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop"),

@@ -1,11 +1,5 @@
 """Grading recorded conversations from Python, under NorthStar's names."""
 
-from evalake.graders.expected import (
-    Expected as EvalExpected,
-    ExpectedArguments as ExpectedToolArguments,
-    StateTransition,
-    TraceExpected,
-)
 from evalake.graders.judges.scoring import JudgeScoringConfig
 from evalake.graders.trace_reader import (
     Event as EvalTraceEvent,
@@ -53,6 +47,12 @@ from evalake.northstar.judges import (
 from evalake.northstar.results import CaseResult, CaseStatus, EvalResult, GradeResult, GradeStatus
 from evalake.northstar.runs import normalize_messages, normalize_trace_payload
 from evalake.northstar.suite import EvalSuite, default_graders, grader_plan, trace_graders
+from evalake.parsing.expected import (
+    Expected as EvalExpected,
+    ExpectedArguments as ExpectedToolArguments,
+    StateTransition,
+    TraceExpected,
+)
 
 __all__ = [
     "BadToolFailureRecovery",

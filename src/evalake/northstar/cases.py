@@ -1,8 +1,7 @@
 """Recorded cases, and the files that hold them."""
 
-import gc
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ import msgspec
 from evalake.datasets import DatasetSpec, read_rows
 from evalake.datasets.spec import Format
 from evalake.errors import InputError
+from evalake.garbage import collector_paused
 from evalake.graders.views import EvalCase
 
 FilePath = str | PathLike[str]
@@ -88,19 +88,3 @@ def _read_cases(records: Iterable[tuple[Any, str]]) -> list[EvalCase]:
             places[case.id] = place
             cases.append(case)
     return cases
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Cases and results hold no cycles, and looking for some would double the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            if not gc.get_freeze_count():
-                # Marks what was made as old, or the next allocation would walk through all of it.
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()

@@ -9,8 +9,9 @@ from evalake.errors import InputError
 from evalake.graders.outcomes import run_of
 from evalake.graders.trace_reader import Trace, parse_trace
 from evalake.graders.views import EvalCase, EvalMetrics, EvalRun, run_view
+from evalake.parsing.json import as_plain
 from evalake.parsing.messages import case_transcript
-from evalake.parsing.tool_calls import as_plain, read_tool_calls
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Case, Transcript
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from evalake.errors import InputError
+from evalake.garbage import collector_paused
 from evalake.graders.expectations import DEFAULT_PLAN, plan_names
 from evalake.graders.judges import read_judge, standalone
 from evalake.graders.judges.panel import Panel
@@ -15,7 +16,7 @@ from evalake.loops import run_sync
 from evalake.models.spec import Limits
 from evalake.northstar import graders as deterministic, judges
 from evalake.northstar.base import Grader, SuiteGrader, suite_grader
-from evalake.northstar.cases import Dataset, collector_paused
+from evalake.northstar.cases import Dataset
 from evalake.northstar.graders import FieldGrader
 from evalake.northstar.judges import CompletionFn, Judge, JudgeModel
 from evalake.northstar.results import CaseResult, CaseStatus, EvalResult, GradeResult, GradeStatus

@@ -5,14 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalake.errors import InputError
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import (
-    as_plain,
-    excerpt,
-    first,
-    read_tool_call,
-    read_tool_calls,
-)
+from evalake.parsing.json import as_plain, first
+from evalake.parsing.text import as_text, excerpt
+from evalake.parsing.tool_calls import read_tool_call, read_tool_calls
 from evalake.records import Message, ToolCall
 
 _ROLES = {role: role for role in ("system", "developer", "user", "assistant", "tool")} | {

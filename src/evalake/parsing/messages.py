@@ -1,40 +1,23 @@
 """The one reader of conversations: OpenAI chat and Responses, Anthropic, and flat messages."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from evalake.errors import InputError
-from evalake.parsing.message_shapes import read_conversation, text_of
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import (
-    as_plain,
-    decode_json,
-    excerpt,
-    first,
-    mark_tool_errors,
-    read_tool_calls,
-)
+from evalake.parsing.json import as_plain, decode_json, first
+from evalake.parsing.message_shapes import read_conversation
+from evalake.parsing.settings import Amount
+from evalake.parsing.text import as_text, excerpt
+from evalake.parsing.tool_calls import mark_tool_errors, read_tool_calls
 from evalake.records import Case, Context, Message, ToolCall, Transcript
 from evalake.records.transcripts import Count
 
-__all__ = [
-    "case_transcript",
-    "mark_tool_errors",
-    "read_contexts",
-    "read_messages",
-    "read_tool_calls",
-    "text_of",
-    "transcript_of",
-]
-
-_Amount = Annotated[float, msgspec.Meta(ge=0)] | None
-
 
 class _Metrics(msgspec.Struct):
-    latency_ms: _Amount = None
-    cost_usd: _Amount = None
+    latency_ms: Amount | None = None
+    cost_usd: Amount | None = None
     input_tokens: Count | None = None
     output_tokens: Count | None = None
 

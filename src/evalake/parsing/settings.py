@@ -3,15 +3,18 @@
 import re
 from collections.abc import Hashable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
-from msgspec import inspect
+from msgspec import Meta, inspect
 
 from evalake.errors import KeyPath, SettingError, suggest
-from evalake.parsing.yaml import Written, fold, plain
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import Written, plain
 
 T = TypeVar("T")
+Amount = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 
 _BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 _WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false",

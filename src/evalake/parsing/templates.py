@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalake.errors import InputError, SettingError, suggest
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import as_text, fold
 
 # A name starts like a word, so the braces of a JSON example in a prompt are left alone.
 _PLACEHOLDER = re.compile(r"\{\{\s{0,20}(\w[^{}\n\"':,]{0,200}?)\s{0,20}\}\}")
@@ -88,20 +88,10 @@ def require_known(names: Iterable[str], known: Iterable[str]) -> None:
             )
 
 
-_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else _to_json(value)
-
-
 @lru_cache(maxsize=1024)
 def _split(template: str) -> tuple[str, ...]:
     """Literal texts at the even places, names at the odd ones."""
     return tuple(_PLACEHOLDER.split(template))
-
-
-_folded = lru_cache(maxsize=4096)(fold)
 
 
 def _step(value: Any, key: str) -> Any:
@@ -116,5 +106,5 @@ def _step(value: Any, key: str) -> Any:
         return None
     if key in value:
         return value[key]
-    wanted = _folded(key)
-    return next((item for name, item in value.items() if _folded(name) == wanted), None)
+    wanted = fold(key)
+    return next((item for name, item in value.items() if fold(name) == wanted), None)

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from evalake.errors import InputError
-from evalake.parsing.templates import as_text
+from evalake.parsing.json import as_plain, decode_json, first
+from evalake.parsing.text import as_text, excerpt
 from evalake.records import ToolCall
 from evalake.records.transcripts import Count
 
@@ -22,7 +23,6 @@ _DETAILS = {"duration_ms": float, "attempt": Count, "agent": str, "parent": str}
 _OUTCOME = frozenset((*_RESULT, "error", "is_error", *_DETAILS))
 # What a provider lists beside its calls.
 _NOT_CALLS = ("text", "output_text", "message", "reasoning", "thinking", "redacted_thinking")
-_decode = msgspec.json.Decoder().decode
 
 
 def read_tool_calls(raw: Any) -> list[ToolCall]:
@@ -94,35 +94,6 @@ def mark_tool_errors(calls: list[ToolCall], pattern: str | None) -> None:
             text = as_text(call.result)
             if re.search(pattern, text):
                 call.result, call.error = None, text
-
-
-def decode_json(value: Any) -> Any:
-    """The value that a JSON text stands for. Anything else is given back."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return _decode(value)
-    except (ValueError, RecursionError):
-        return value
-
-
-def as_plain(value: Any) -> Any:
-    """One of our records, or an SDK's Pydantic object, as keys and values."""
-    if isinstance(value, msgspec.Struct):
-        return msgspec.to_builtins(value, enc_hook=str)
-    return value.model_dump() if hasattr(value, "model_dump") else value
-
-
-def first(raw: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        if (value := raw.get(key)) is not None:
-            return value
-    return None
-
-
-def excerpt(value: Any) -> str:
-    text = as_text(value)
-    return text if len(text) <= 120 else text[:117] + "..."
 
 
 def _read_arguments(raw: Any) -> Any:

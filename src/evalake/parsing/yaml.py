@@ -8,8 +8,9 @@ from typing import Any, Self
 import yaml
 
 from evalake.errors import InputError, KeyPath
+from evalake.parsing.json import MAX_DEPTH
+from evalake.parsing.text import fold
 
-MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 
 _ESCAPE = re.compile(r"\\(?:(ud[89ab]..\\ud[c-f]..)|.)", re.IGNORECASE)
@@ -112,11 +113,6 @@ def line_of(text: str, at: KeyPath) -> int:
             node = node.value[key]
             line = node.start_mark.line
     return line + 1
-
-
-def fold(name: str) -> str:
-    """A key or column name without its spelling: `idField`, `id_field` and ` ID Field` agree."""
-    return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def _with_pairs_joined(text: str) -> str:

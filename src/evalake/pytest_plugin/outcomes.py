@@ -6,7 +6,7 @@ from shlex import join
 from typing import NamedTuple
 
 from evalake.api.results import RunResult
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.pytest_plugin.running import Cell
 from evalake.records import PASSING, GradedTrial, Label
 from evalake.reports.text import cut, xml_text

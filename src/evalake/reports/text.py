@@ -2,6 +2,8 @@
 
 import re
 
+from evalake.parsing.text import plural as plural  # templates find their filters here
+
 UNKNOWN = "–"
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -55,10 +57,6 @@ def cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[:limit]}… [{plural(len(text) - limit, 'more character')}]"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def rate(value: float | None) -> str:

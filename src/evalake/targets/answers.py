@@ -9,8 +9,8 @@ from evalake.errors import InputError
 from evalake.models.prices import cost_of, tiers_of
 from evalake.models.replies import Usage
 from evalake.models.spec import Price
-from evalake.parsing.messages import read_tool_calls
-from evalake.parsing.tool_calls import decode_json, first
+from evalake.parsing.json import decode_json, first
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.recorder import MAX_TOOL_CALLS
 from evalake.records import Call, Context, Message, ToolCall, Turn
 from evalake.records.transcripts import Count

@@ -4,8 +4,9 @@ from typing import Any
 
 from evalake.errors import InputError
 from evalake.models.spec import Price
-from evalake.parsing.messages import read_contexts, read_messages, text_of
-from evalake.parsing.tool_calls import excerpt
+from evalake.parsing.message_shapes import text_of
+from evalake.parsing.messages import read_contexts, read_messages
+from evalake.parsing.text import excerpt
 from evalake.recorder import MAX_TURN_MESSAGES, MAX_TURN_TEXT, MAX_TURNS
 from evalake.records import Message, Turn
 from evalake.records.transcripts import Count

@@ -17,7 +17,7 @@ from evalake.parsing.secrets import (
     protect_url,
 )
 from evalake.parsing.templates import fill_setting, fill_text, placeholders
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 Settings = dict[str, Any]
 Variables = Mapping[str, Any]

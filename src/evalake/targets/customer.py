@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from evalake.errors import CallError
-from evalake.parsing.json import find_json
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import first
+from evalake.parsing.json import find_json, first
+from evalake.parsing.text import as_text
 from evalake.records import Message, Transcript
 from evalake.targets.script import Customer
 

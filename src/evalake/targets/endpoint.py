@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from evalake.errors import CallError, InputError, SettingError
 from evalake.parsing import vault
-from evalake.parsing.messages import read_contexts, text_of
+from evalake.parsing.message_shapes import text_of
+from evalake.parsing.messages import read_contexts
 from evalake.parsing.secrets import masks_for, redact
-from evalake.parsing.templates import as_text, lookup, placeholders, require_known
-from evalake.parsing.tool_calls import excerpt
+from evalake.parsing.templates import lookup, placeholders, require_known
+from evalake.parsing.text import as_text, excerpt
 from evalake.recorder import TEST_HEADER
 from evalake.records import Case
 from evalake.targets import credentials, formats, streams

@@ -8,7 +8,7 @@ from typing import Any
 from evalake.errors import CallError
 from evalake.models.model import Completion, Model
 from evalake.models.spec import ModelSpec
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import Case, Message, Turn
 from evalake.targets import credentials
 from evalake.targets.base import Estimate

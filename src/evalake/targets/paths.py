@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 MISSING: Any = object()
 WHOLE = "$"

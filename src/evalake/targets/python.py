@@ -13,9 +13,9 @@ from typing import Any
 from evalake import recorder
 from evalake.errors import CallError, SettingError, suggest
 from evalake.parsing.functions import describe_error, load_function, source_hash
+from evalake.parsing.json import as_plain, first
 from evalake.parsing.messages import read_contexts
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import as_plain, first
+from evalake.parsing.text import as_text
 from evalake.records import Case
 from evalake.targets import credentials
 from evalake.targets.answers import Answer, checked, read_usage

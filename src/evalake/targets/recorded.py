@@ -8,8 +8,7 @@ from evalake.datasets import DatasetSpec, Row, read_rows
 from evalake.datasets.fields import SHAPES, scalar_text
 from evalake.errors import InputError, SettingError, suggest
 from evalake.parsing.messages import case_transcript, read_contexts
-from evalake.parsing.templates import as_text
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import as_text, fold
 from evalake.records import Case, Transcript, content_hash
 from evalake.targets.base import Estimate, Variant, storable
 

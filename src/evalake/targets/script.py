@@ -10,15 +10,8 @@ from evalake.errors import InputError
 from evalake.parsing.messages import read_messages
 from evalake.parsing.secrets import expand, expand_prompt
 from evalake.parsing.settings import build
-from evalake.parsing.templates import (
-    MissingVariable,
-    as_text,
-    fill,
-    fill_text,
-    lookup,
-    placeholders,
-)
-from evalake.parsing.yaml import fold
+from evalake.parsing.templates import MissingVariable, fill, fill_text, lookup, placeholders
+from evalake.parsing.text import as_text, fold
 from evalake.records import Case, Message
 
 

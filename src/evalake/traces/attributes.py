@@ -4,8 +4,8 @@ import math
 import re
 from typing import Any
 
-from evalake.parsing.messages import text_of
-from evalake.parsing.tool_calls import decode_json, first
+from evalake.parsing.json import decode_json, first
+from evalake.parsing.message_shapes import text_of
 from evalake.records import Message
 from evalake.traces.payloads import decoded, messages_in, model_input, model_output
 from evalake.traces.spans import Kind, Span

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from evalake.errors import InputError
+from evalake.parsing.json import decode_json
 from evalake.parsing.messages import read_contexts
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.text import as_text, excerpt
 from evalake.records import Message, ToolCall, total
 from evalake.traces.exchanges import Exchange
 from evalake.traces.spans import Span, Trace
@@ -206,8 +206,7 @@ def _call(call: ToolCall) -> Record:
 
 
 def _title(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _TITLE_LENGTH else f"{line[: _TITLE_LENGTH - 1]}…"
+    return excerpt(" ".join(text.split()), _TITLE_LENGTH)
 
 
 def _filled(record: Record) -> Record:

@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from evalake.datasets.fields import loosely_decoded
-from evalake.parsing.messages import text_of
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json
+from evalake.parsing.json import decode_json
+from evalake.parsing.message_shapes import text_of
+from evalake.parsing.text import as_text
 from evalake.records import Message, ToolCall
 from evalake.traces.payloads import asked, messages_in, replied
 from evalake.traces.spans import Span, Trace, ancestors

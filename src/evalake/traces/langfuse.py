@@ -13,10 +13,10 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from evalake.datasets.documents import parse_json
 from evalake.datasets.download import fetch
 from evalake.datasets.source import MB
 from evalake.errors import CallError, InputError, NotFoundError, suggest
+from evalake.parsing.json import load_json
 from evalake.parsing.secrets import protect, redact
 from evalake.records import now
 from evalake.traces.attributes import number
@@ -186,7 +186,7 @@ class Langfuse(AbstractContextManager["Langfuse"]):
         if not reply.is_success:
             raise CallError(f"Langfuse answered HTTP {status} for {url}: {redact(text)[:300]}")
         try:
-            return msgspec.convert(parse_json(text), kind)
+            return msgspec.convert(load_json(text), kind)
         except ValueError:
             raise InputError(f"{url} did not answer as Langfuse does. Check the URL.") from None
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from evalake.parsing.tool_calls import decode_json, first
-from evalake.parsing.yaml import fold
+from evalake.parsing.json import decode_json, first
+from evalake.parsing.text import fold
 from evalake.traces.attributes import KINDS, Attributes, count, describe, number, text
 from evalake.traces.payloads import decoded
 from evalake.traces.spans import Score, Span, Trace, settle

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from evalake.parsing.tool_calls import decode_json, first
+from evalake.parsing.json import decode_json, first
 from evalake.traces.attributes import Attributes, describe, text
 from evalake.traces.spans import Span, Trace, settle
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from evalake.datasets.fields import loosely_decoded
 from evalake.errors import InputError
+from evalake.parsing.json import decode_json, first
 from evalake.parsing.messages import read_messages
-from evalake.parsing.templates import as_text
-from evalake.parsing.tool_calls import decode_json, first
+from evalake.parsing.text import as_text
 from evalake.records import Message
 
 _HOLDS_MESSAGES = ("messages", "contents", "new_message", "choices", "candidates", "generations")

@@ -19,8 +19,9 @@ from evalake.evaluations.editing.values import value_at
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.workspace import Workspace, evaluation_name
+from evalake.parsing.json import MAX_DEPTH
 from evalake.parsing.secrets import redact
-from evalake.parsing.yaml import MAX_DEPTH, plain
+from evalake.parsing.yaml import plain
 from evalake.records import Case
 from evalake.targets.variant import Variant
 

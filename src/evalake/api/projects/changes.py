@@ -20,8 +20,8 @@ from evalake.models.providers import DIRECT, split_name
 from evalake.parsing.files import read_text
 from evalake.parsing.secrets import REFERENCE
 from evalake.parsing.settings import build
-from evalake.parsing.templates import as_text, placeholders
-from evalake.parsing.yaml import fold
+from evalake.parsing.templates import placeholders
+from evalake.parsing.text import as_text, fold
 from evalake.targets import credentials
 from evalake.targets.base import settings_of
 from evalake.targets.credentials import Settings

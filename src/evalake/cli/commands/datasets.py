@@ -33,7 +33,7 @@ def show(
 ) -> None:
     """Check a whole dataset, and print its first cases as evalake reads them."""
     from evalake.api.datasets import read_dataset
-    from evalake.parsing.templates import as_text
+    from evalake.parsing.text import as_text
 
     cases = read_dataset(
         dataset, format=kind, sheet=sheet, query=query, records_path=records_path, id_field=id_field
@@ -97,10 +97,11 @@ def brief(text: str, limit: int = 50) -> str:
 
 
 def _parse_row(text: str) -> dict[str, Any]:
-    from evalake.datasets.documents import json_error, parse_json
+    from evalake.datasets.documents import json_error
+    from evalake.parsing.json import load_json
 
     try:
-        case = parse_json(text.lstrip("\ufeff"))
+        case = load_json(text.lstrip("\ufeff"))
     except json.JSONDecodeError as error:
         raise json_error("--row", error) from None
     if not isinstance(case, dict):

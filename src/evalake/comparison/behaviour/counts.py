@@ -9,10 +9,10 @@ import msgspec
 
 from evalake.comparison.behaviour import phrases
 from evalake.errors import SettingError
-from evalake.graders.expected import expected_of
 from evalake.graders.language import read_check
-from evalake.parsing.messages import read_tool_calls
-from evalake.parsing.templates import as_text
+from evalake.parsing.expected import expected_of
+from evalake.parsing.text import as_text
+from evalake.parsing.tool_calls import read_tool_calls
 from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Snapshot, ToolCall, Transcript
 

@@ -13,7 +13,7 @@ from typing import Any
 from evalake.datasets import DatasetSpec
 from evalake.datasets.appending import cells_of, format_rows
 from evalake.datasets.delimited import Layout, open_delimited, parse_lines
-from evalake.datasets.documents import COMMENT_LINE, find_records, parse_json
+from evalake.datasets.documents import COMMENT_LINE, find_records
 from evalake.datasets.fields import COMMON_NAMES
 from evalake.datasets.rows import SUFFIXES, format_of
 from evalake.datasets.source import Source
@@ -21,7 +21,9 @@ from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_head
 from evalake.errors import InputError, KeyPath, NotFoundError, suggest
 from evalake.evaluations.editing.text import rewrite_json, rewrite_yaml, to_yaml
 from evalake.evaluations.editing.values import key_in, value_at, with_value
-from evalake.parsing.yaml import fold, load_yaml
+from evalake.parsing.json import load_json
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import load_yaml
 from evalake.records import Case
 
 EDITABLE = ("jsonl", "json", "csv", "tsv", "yaml")
@@ -122,7 +124,7 @@ def _merged(record: Any, fields: Record) -> Record:
 
 def _read_json(text: str, name: str) -> Any:
     with suppress(json.JSONDecodeError):
-        return parse_json(COMMENT_LINE.sub("", text).strip() or "null")
+        return load_json(COMMENT_LINE.sub("", text).strip() or "null")
     raise InputError(f"{name} is not one JSON document, so its cases cannot be edited here.")
 
 
@@ -144,8 +146,8 @@ def _edited_lines(text: str, name: str, changes: RowChanges) -> str:
         if fields is None:
             lines[number - 1] = ""
         else:
-            old = parse_json(line)
-            lines[number - 1] = rewrite_json(line, old, _merged(old, fields), name, parse_json)
+            old = load_json(line)
+            lines[number - 1] = rewrite_json(line, old, _merged(old, fields), name, load_json)
     added = [json.dumps(record, ensure_ascii=False) for record in changes.added]
     return _appended("".join(lines), added)
 

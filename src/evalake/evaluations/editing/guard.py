@@ -22,7 +22,7 @@ from evalake.graders.registry import find_grader
 from evalake.parsing import vault
 from evalake.parsing.secrets import REFERENCE, SECRET_NAME
 from evalake.parsing.templates import placeholders
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 from evalake.targets import credentials
 from evalake.targets.variant import Variant
 

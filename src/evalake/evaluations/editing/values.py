@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from evalake.errors import InputError, KeyPath
-from evalake.parsing.yaml import fold
+from evalake.parsing.text import fold
 
 # The keys of these are the user's own names, in which spelling matters.
 _NAMED = ("variants", "tags", "stages", "environments", "vars", "params", "toolkinds", "body")

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from evalake.graders.expected import expected_of, is_expected
 from evalake.graders.judges.asking import fence
+from evalake.parsing.expected import expected_of, is_expected
 from evalake.parsing.messages import read_contexts
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import Case, Context, Message, ToolCall, Transcript
 
 

@@ -19,7 +19,7 @@ from evalake.graders.judges.asking import (
 )
 from evalake.models.model import Completion, Model
 from evalake.parsing.secrets import redact
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.records import Call, Case, Grade, Message, content_hash, total
 
 T = TypeVar("T")

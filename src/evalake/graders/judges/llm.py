@@ -6,14 +6,15 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from evalake.graders.base import Services
-from evalake.graders.expected import Share, expected_of
 from evalake.graders.judges import evidence
 from evalake.graders.judges.evidence import joined, section
 from evalake.graders.judges.judge import Hearing, Question, estimate_verdicts, hear
 from evalake.graders.judges.panel import Panel
 from evalake.graders.judges.verdicts import Verdict, label_question, score_question
 from evalake.graders.text import Missing, TextGrader
-from evalake.parsing.templates import as_text
+from evalake.parsing.expected import expected_of
+from evalake.parsing.settings import Share
+from evalake.parsing.text import as_text
 from evalake.records import Case, Grade, Transcript
 
 _TASK = (

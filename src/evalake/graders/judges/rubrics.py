@@ -1,14 +1,12 @@
 """The judges that read a case's `expected` object and its trace."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import msgspec
-from msgspec import Meta
 
 from evalake.errors import SettingError
 from evalake.graders.base import Grader, Services
-from evalake.graders.expected import expected_of
 from evalake.graders.judges import evidence
 from evalake.graders.judges.evidence import joined, section
 from evalake.graders.judges.judge import FunctionJudge, Hearing, Judge, estimate_verdicts, hear
@@ -16,7 +14,9 @@ from evalake.graders.judges.panel import Panel
 from evalake.graders.judges.scoring import JudgeScoringConfig
 from evalake.graders.trace_reader import Event, Span, read_trace
 from evalake.graders.words import claims_nothing
-from evalake.parsing.templates import as_text
+from evalake.parsing.expected import expected_of
+from evalake.parsing.settings import Share
+from evalake.parsing.text import as_text
 from evalake.records import Case, Grade, Transcript
 
 MAX_SPANS, MAX_EVENTS, MAX_CONTENT = 80, 120, 3_000
@@ -30,7 +30,7 @@ class _RubricBase(Grader, frozen=True):
     name: str | None = None
     judge: Any = None
     model: str | None = None
-    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    threshold: Share | None = None
     temperature: float | None = None
     scoring: JudgeScoringConfig | None = None
     completion_fn: Any = None

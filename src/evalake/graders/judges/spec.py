@@ -7,7 +7,8 @@ import msgspec
 from evalake.errors import SettingError
 from evalake.models.spec import ModelSpec
 from evalake.parsing.settings import build
-from evalake.parsing.yaml import fold, plain
+from evalake.parsing.text import fold
+from evalake.parsing.yaml import plain
 
 _INLINE_PARAMS = {fold(name): name for name in ("temperature", "top_p", "max_tokens", "seed")}
 

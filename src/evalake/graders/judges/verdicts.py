@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evalake.graders.judges.asking import fence, object_schema
 from evalake.graders.judges.evidence import joined
 from evalake.graders.judges.judge import Question
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text, show
 
 TEXT = {"type": "string"}
 NUMBER = {"type": "number"}
@@ -32,9 +32,9 @@ def read_number(reply: dict[str, Any], field: str, low: float = 0, high: float =
     try:
         number = float(as_text(value))
     except ValueError:
-        raise ValueError(f'"{field}" is {_shown(value)}, not a number') from None
+        raise ValueError(f'"{field}" is {show(value)}, not a number') from None
     if not low <= number <= high:
-        raise ValueError(f'"{field}" is {_shown(value)}, off the scale of {low:g} to {high:g}')
+        raise ValueError(f'"{field}" is {show(value)}, off the scale of {low:g} to {high:g}')
     return number
 
 
@@ -43,7 +43,7 @@ def read_label(reply: dict[str, Any], field: str, labels: Iterable[str]) -> str:
     known = {label.strip().casefold(): label for label in labels}
     label = known.get(as_text(value).strip().casefold())
     if label is None:
-        raise ValueError(f'"{field}" is {_shown(value)}, not one of {", ".join(known.values())}')
+        raise ValueError(f'"{field}" is {show(value)}, not one of {", ".join(known.values())}')
     return label
 
 
@@ -129,11 +129,6 @@ def _required(reply: dict[str, Any], field: str) -> Any:
     if reply.get(field) is None:
         raise ValueError(f'it has no "{field}"')
     return reply[field]
-
-
-def _shown(value: Any) -> str:
-    text = as_text(value)[:60]
-    return f'"{text}"' if isinstance(value, str) else text
 
 
 def _one_of(labels: Iterable[str]) -> str:

@@ -1,22 +1,8 @@
-"""Comparing JSON values, and showing them in a reason."""
+"""Comparing JSON values."""
 
 from typing import Any
 
-from evalake.parsing.templates import as_text
-
-SHOWN_CHARACTERS = 80
-
-
-def show(value: Any) -> str:
-    """A short form of a value. Text is quoted."""
-    text = value if type(value) is str else as_text(value)
-    if len(text) > SHOWN_CHARACTERS:
-        text = text[: SHOWN_CHARACTERS - 1] + "…"
-    return f'"{text}"' if type(value) is str else text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+from evalake.parsing.text import plural, show
 
 
 def difference(expected: Any, actual: Any, *, extra_keys: bool = False, at: str = "") -> str | None:
@@ -39,7 +25,7 @@ def difference(expected: Any, actual: Any, *, extra_keys: bool = False, at: str 
         return None
     if isinstance(expected, list) and isinstance(actual, list):
         if len(expected) != len(actual):
-            return f"{at} has {counted(len(actual), 'item')}, expected {len(expected)}".lstrip()
+            return f"{at} has {plural(len(actual), 'item')}, expected {len(expected)}".lstrip()
         for i, item in enumerate(expected):
             if found := difference(item, actual[i], at=f"{at}[{i}]"):
                 return found

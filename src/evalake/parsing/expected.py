@@ -8,12 +8,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
-from evalake.parsing.settings import build
-from evalake.parsing.yaml import fold
+from evalake.parsing.settings import Amount, Share, build
+from evalake.parsing.text import fold
 from evalake.records import Case
 
-Amount = Annotated[float, Meta(ge=0)]
-Share = Annotated[float, Meta(ge=0, le=1)]
 Repeats = Annotated[int, Meta(ge=1)]
 Texts = list[str] | str
 """One text stands for a list of one, and becomes it."""
@@ -84,6 +82,7 @@ class Expected(Strict, frozen=True):
 
 NOTHING = Expected()
 _KEYS = frozenset(Expected.__struct_fields__)
+FOLDED_KEYS = frozenset(map(fold, _KEYS))
 
 
 def read_expected(raw: Any) -> Expected:
@@ -110,7 +109,7 @@ def is_expected(raw: Any) -> bool:
 
 @lru_cache(maxsize=1024)
 def _is_near(key: str) -> bool:
-    return bool(get_close_matches(fold(str(key)), list(map(fold, _KEYS)), n=1, cutoff=0.75))
+    return bool(get_close_matches(fold(str(key)), FOLDED_KEYS, n=1, cutoff=0.75))
 
 
 def _empty(key: str) -> ValueError:
