@@ -19,7 +19,6 @@ from evalake.comparison.matrix import Matrix
 from evalake.errors import InputError, NothingSelected, Stopped
 from evalake.evaluations.evaluation import Evaluation, dataset_hash
 from evalake.evaluations.schedule_spec import ScheduleSpec
-from evalake.gate.first_trials import careful_answerer
 from evalake.graders.grading import Grading
 from evalake.models.session import Session
 from evalake.models.spec import Limits
@@ -114,8 +113,6 @@ class Stages:
 
         async def work(writer: RunWriter, session: Session) -> None:
             answerer = self.shards.answerer(plan)
-            if plan.retry_errored:
-                answerer = careful_answerer(self.evaluation, answerer)
             await collect_trials(plan, writer, session, self.on_progress, answerer)
             writer.run.cost_usd = session.spent_usd or None
             writer.save()

@@ -21,6 +21,7 @@ import importlib.util
 import inspect
 import json
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
@@ -45,8 +46,11 @@ _RUN: ContextVar[Run | None] = vars(sys).setdefault(
     "_evalake_run", ContextVar("evalake_run", default=None)
 )
 _IN_MODEL_CALL = ContextVar("evalake_in_model_call", default=False)
-# The last tool that ran outside any run, and when. Under a Python target, that is a call missed.
-UNRECORDED: Fields = vars(sys).setdefault("_evalake_unrecorded", {"tool": None, "at": 0.0})
+_REAL_USER: ContextVar[bool] = vars(sys).setdefault(
+    "_evalake_real_user", ContextVar("evalake_real_user", default=False)
+)
+# The last tool that ran outside any request, and when. Any test in progress may have caused it.
+_UNRECORDED: Fields = vars(sys).setdefault("_evalake_unrecorded", {"tool": None, "at": 0.0})
 
 
 class Run:
@@ -57,6 +61,20 @@ class Run:
         self.tool_calls: list[Fields] = []
         self.turns: list[Fields] = []
         self.context: Fields = {}
+        self.threads: list[threading.Thread] = []
+        self._started = perf_counter()
+
+    def unseen(self) -> str | None:
+        """Why `tool_calls` may lack a call, if it may."""
+        if _UNRECORDED["at"] >= self._started:
+            return (
+                f'Meanwhile, the tool "{_UNRECORDED["tool"]}" ran where the recorder cannot tell '
+                "for whom. Call instrument() and use a ThreadPoolExecutor, run your thread "
+                "through contextvars.copy_context().run, or put other work inside capture()."
+            )
+        if any(thread.is_alive() for thread in self.threads):
+            return "A thread that the request started was still running. Join it before replying."
+        return None
 
     def attach(self, body: T) -> T:
         """For a test, a copy of the dict `body` with the block. Otherwise `body` itself."""
@@ -68,8 +86,10 @@ class Run:
         """The `ninjaeval` block as plain, redacted JSON. None for real users."""
         if not self.active:
             return None
+        unseen = self.unseen()
         return {
             **self._publish(self.context, MAX_RESULT_TEXT),
+            **({"unseen": unseen} if unseen else {}),
             "version": 1,
             "tool_calls": [
                 self._publish(c, MAX_RESULT_TEXT) for c in self.tool_calls[:MAX_TOOL_CALLS]
@@ -120,16 +140,19 @@ class capture:
 
     def __enter__(self) -> Run:
         # Not a reset token: a framework may enter and leave in different contexts.
-        self._outer = _RUN.get()
+        self._outer = _RUN.get(), _REAL_USER.get()
         _RUN.set(self._run if self._run.active else None)
+        _REAL_USER.set(not self._run.active and self._outer[0] is None)
         if self._run.active:
+            _wrap_module(threading)
             test = {"ninjaeval.test_id": self._headers.get(TEST_HEADER.lower(), "")}
             self._spans.enter_context(_span("ninjaeval.test", test, self._headers))
         return self._run
 
     def __exit__(self, *_: object) -> None:
         self._spans.close()
-        _RUN.set(self._outer)
+        _RUN.set(self._outer[0])
+        _REAL_USER.set(self._outer[1])
 
     async def __aenter__(self) -> Run:
         return self.__enter__()
@@ -232,7 +255,8 @@ def instrument() -> list[str]:
 # Wrapping
 
 # Every call of the two SDKs goes through `request`: plain, parsed, streamed, raw or beta.
-_WRAPPED = {"openai._base_client", "anthropic._base_client", "litellm", "concurrent.futures.thread"}
+_SDKS = ("openai._base_client", "anthropic._base_client")
+_WRAPPED = {*_SDKS, "litellm", "concurrent.futures.thread", "threading"}
 _CHAT_PATHS = ("/chat/completions", "/responses", "/v1/messages")
 _PARAMS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "max_output_tokens")
 
@@ -261,6 +285,8 @@ def _wrap_module(module: Any) -> None:
             module.acompletion = _wrap(module.acompletion, _watch_litellm, True)
         elif module.__name__ == "concurrent.futures.thread":
             module.ThreadPoolExecutor.submit = _carry_run(module.ThreadPoolExecutor.submit)
+        elif module is threading:
+            module.Thread.start = _list_thread(module.Thread.start)
         else:
             for client, is_async in ((module.SyncAPIClient, False), (module.AsyncAPIClient, True)):
                 client.request = _wrap(client.request, _watch_sdk, is_async)
@@ -292,16 +318,40 @@ def _wrap(function: Any, watch: Any, is_async: bool, tool_name: str | None = Non
 
 
 def _missed(tool_name: str | None) -> None:
-    if tool_name is not None:
-        UNRECORDED.update(tool=tool_name, at=perf_counter())
+    if tool_name is not None and not _REAL_USER.get():
+        _UNRECORDED.update(tool=tool_name, at=perf_counter())
 
 
 def _carry_run(submit: Any) -> Any:
     @functools.wraps(submit)
     def wrapper(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if _RUN.get() is None:
-            return submit(pool, function, *args, **kwargs)
-        return submit(pool, copy_context().run, function, *args, **kwargs)
+        if _RUN.get() is not None:
+            return submit(pool, copy_context().run, function, *args, **kwargs)
+        if _REAL_USER.get():
+            return submit(pool, _for_real_user, function, *args, **kwargs)
+        return submit(pool, function, *args, **kwargs)
+
+    return wrapper
+
+
+def _for_real_user(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with capture():
+        return function(*args, **kwargs)
+
+
+def _list_thread(start: Any) -> Any:
+    """A thread is listed, and not followed: it may go on to work for other requests."""
+
+    @functools.wraps(start)
+    def wrapper(thread: threading.Thread) -> Any:
+        if run := _RUN.get():
+            caller = sys._getframe(1).f_globals
+            package = str(caller.get("__name__")).partition(".")[0]
+            # Libraries start helpers that never end.
+            installed = package == "evalake" or "-packages" in str(caller.get("__file__"))
+            if not installed and package not in sys.stdlib_module_names:
+                run.threads.append(thread)
+        return start(thread)
 
     return wrapper
 

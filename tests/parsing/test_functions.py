@@ -86,3 +86,16 @@ def test_json_is_found_where_models_put_it(text, value):
 def test_no_json_is_a_value_error(text):
     with pytest.raises(ValueError, match="no JSON"):
         find_json(text)
+
+
+@pytest.mark.parametrize("with_init", ["", "a", "b", "ab"])
+def test_packages_with_one_name_do_not_collide(tmp_path, with_init):
+    package = f"same_name_{with_init}"
+    for side in "ab":
+        bot = f"from {package}.{side} import TEXT\ndef reply(): return TEXT"
+        files = {"bot.py": bot, f"{package}/{side}.py": f"TEXT = '{side}'"}
+        write(
+            tmp_path / side, files | ({f"{package}/__init__.py": ""} if side in with_init else {})
+        )
+
+    assert [load_function("bot.py:reply", tmp_path / side)() for side in "aba"] == list("aba")

@@ -3,6 +3,8 @@ import json
 import re
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
@@ -194,3 +196,38 @@ print(recorder["instrument"](), len(run.block()["tool_calls"]))
 """
 
     assert subprocess.check_output([sys.executable, "-IS", "-c", program], text=True) == "[] 1\n"
+
+
+def on_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def test_a_tool_on_a_thread_started_by_hand_is_missing_evidence():
+    block = recorded(lambda: on_a_thread(lambda: get_order("W1")))
+
+    assert block["tool_calls"] == [] and '"get_order"' in block["unseen"]
+    assert "unseen" not in recorded(lambda: on_a_thread(str))
+
+
+def test_a_thread_that_outlives_the_request_is_missing_evidence():
+    later = threading.Timer(60, get_order, ["W1"])
+
+    block = recorded(lambda: later.start())
+    later.cancel()
+
+    assert "still running" in block["unseen"]
+
+
+def test_a_real_users_tools_cast_no_doubt_on_a_test():
+    recorder.instrument()
+
+    def serve_a_real_user():
+        with recorder.capture({}), ThreadPoolExecutor() as pool:
+            get_order("W1")
+            pool.submit(get_order, "W2").result()
+
+    block = recorded(lambda: on_a_thread(serve_a_real_user))
+
+    assert block["tool_calls"] == [] and "unseen" not in block

@@ -142,6 +142,33 @@ def test_a_short_value_is_masked_in_errors_and_rewrites_no_answer(read, monkeypa
     assert read({"reply": "This is acme."}, headers=headers).output == "This is acme."
 
 
+@pytest.mark.parametrize(
+    ("key", "kept"),
+    [
+        ("hunter2", "[redacted KEY], 1 of none. hunter22 14821"),
+        ("4821", "hunter2, 1 of none. hunter22 14821"),
+        ("none", "hunter2, 1 of none. hunter22 14821"),
+        ("1", "hunter2, 1 of none. hunter22 14821"),
+    ],
+)
+def test_a_short_key_is_masked_where_it_stands_alone(read, monkeypatch, key, kept):
+    monkeypatch.setenv("KEY", key)
+    reply = {"reply": "hunter2, 1 of none. hunter22 14821", "usage": {"prompt_tokens": 4821}}
+
+    transcript = read(reply, api_key="${KEY}")
+
+    assert (transcript.output, transcript.input_tokens) == (kept, 4821)
+
+
+def test_a_tool_error_pattern_that_never_ends_is_an_error(make, ask, monkeypatch):
+    monkeypatch.setattr("evalake.parsing.patterns.REGEX_TIMEOUT_S", 0.01)
+    reply = block(tool_calls=[{"name": "find", "result": "a" * 60 + "!"}])
+    with Service(lambda _: reply) as service:
+        transcript = ask(make({"endpoint": service.url}, tool_error_pattern="(a|aa)+$"))
+
+    assert "tool_error_pattern took over" in transcript.error and transcript.test_problem
+
+
 def test_an_ordinary_header_value_does_not_rewrite_answers(read):
     transcript = read({"reply": "Send application/json."}, headers={"Accept": "application/json"})
 
@@ -298,6 +325,7 @@ def test_every_field_of_the_block(read):
         (block(tool_calls=[{"name": "t"}, {"what": "?"}]), 1, True),
         (block(tool_calls=[], turns=[{"tool_calls": ["refund"]}]), 0, True),
         (block(tool_calls=[]) | {"tool_calls": [{"tool": "t", "args": {}}]}, 1, False),
+        (block(tool_calls=[], unseen="A thread was still running."), 0, True),
         ({"reply": "ok", "tool_calls": [], "ninjaeval": "broken"}, 0, True),
     ],
 )

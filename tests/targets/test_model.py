@@ -1,6 +1,6 @@
 import pytest
 
-from evalake.errors import InputError
+from evalake.errors import InputError, Stopped
 from evalake.models.spec import ModelSpec
 from evalake.records import Case
 from tests.support.service import Service, anthropic_reply, error_reply, in_turn, openai_reply
@@ -203,3 +203,22 @@ def test_an_estimate_counts_the_most_that_a_conversation_may_take(make):
 
     assert (scripted.calls, scripted.cost_usd) == (2, pytest.approx(2 * 700e-6))
     assert (played.calls, played.cost_usd) == (9, None)
+
+
+def test_an_unpriced_customer_is_never_called_under_a_cost_limit(make, ask_all):
+    with Service(echo) as service, pytest.raises(Stopped, match="price of openai/unpriced"):
+        player = ModelSpec(model="openai/unpriced", base_url=service.url)
+        variant = make(local(service) | {"price": PRICE}, customer_model=player)
+        ask_all(variant, [{"input": "Hi", "customer": {"goal": "y"}}], max_cost=1)
+
+    assert len(service.requests) == 1
+
+
+def test_a_masked_answer_says_so_for_the_rules_that_grade_it(make, ask):
+    with Service(echo) as service:
+        transcript = ask(make(local(service, api_key="hunter2")), input="hunter2")
+
+    assert (transcript.output, transcript.masks) == (
+        "re: [redacted api_key]",
+        ["[redacted api_key]"],
+    )

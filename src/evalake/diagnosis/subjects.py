@@ -10,7 +10,7 @@ import polars as pl
 from evalake.diagnosis.noise import count
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.reuse import Column
-from evalake.gate.sides import restored, unsafe_write
+from evalake.gate.sides import restored
 from evalake.records import PASSING, Case, Grade, GradedTrial, Transcript, Trial
 from evalake.records.change_tests import ChangeTest, Counts
 from evalake.storage.store import Store
@@ -141,7 +141,7 @@ class Records:
     def note(self, trial: Trial, variant: Variant | None = None) -> None:
         """What one side wrote, a mix of the two may write too."""
         for each in (self.candidate, variant or self.candidate):
-            if tool := unsafe_write(each, trial, self.evaluation.spec.tool_kinds):
+            if tool := each.unsafe_write(trial.transcript):
                 self.writes[trial.case_id] = tool
 
     def _add_production(self, column: Column, subjects: Sequence[Subject]) -> None:

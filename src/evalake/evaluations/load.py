@@ -1,6 +1,5 @@
 """Reading an evaluation file. Nothing is called, and none of the user's code runs."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,12 +20,14 @@ from evalake.graders.judges import read_judge
 from evalake.models.model import Model
 from evalake.models.spec import Limits, ModelSpec
 from evalake.parsing.files import read_text
+from evalake.parsing.patterns import compile_regex
 from evalake.parsing.settings import build
 from evalake.parsing.text import fold
 from evalake.parsing.yaml import load_yaml
 from evalake.records import Case
 from evalake.targets.spec import TargetContext, VariantSpec
 from evalake.targets.variant import Variant, build_variant
+from evalake.targets.writes import Writes
 
 DATASET_VARIANT = "dataset"
 
@@ -51,6 +52,7 @@ def load_evaluation(
             variables={**spec.vars, **testpion.own_fields(spec), **chosen.variables},
             customer_model=ModelSpec(model=customer) if isinstance(customer, str) else customer,
             tool_error_pattern=_checked_pattern(spec.tool_error_pattern),
+            writes=Writes(spec.tool_kinds),
         )
         variants = _variants(spec, source, context)
     with source.placing("dataset"):
@@ -196,6 +198,6 @@ def _limits(spec: EvaluationSpec) -> Limits:
 
 def _checked_pattern(pattern: str | None) -> str | None:
     try:
-        return pattern and re.compile(pattern).pattern
-    except (re.error, RecursionError, OverflowError) as error:
-        raise SettingError(f"not a regular expression: {error}", ("tool_error_pattern",)) from None
+        return pattern and compile_regex(pattern).pattern
+    except ValueError as error:
+        raise SettingError(str(error), ("tool_error_pattern",)) from None

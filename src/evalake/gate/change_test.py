@@ -17,7 +17,7 @@ from evalake.gate.findings import Findings, by_tag, count_kinds
 from evalake.gate.first_trials import FirstTrials
 from evalake.gate.pairs import Pair
 from evalake.gate.reuse import Column
-from evalake.gate.sides import Sides, unsafe_write
+from evalake.gate.sides import Sides
 from evalake.gate.swap import figures, is_model_swap, model_swap
 from evalake.models.session import Session
 from evalake.records import Case, Run, new_id
@@ -116,9 +116,8 @@ async def _decide(
         fresh_verdicts=True,
     ) as linked:
         variants = {"production": sides.production, "candidate": sides.candidate}
-        kinds = evaluation.spec.tool_kinds
         test.stop_reason = await confirm(
-            decision, variants, findings.cases, linked, earlier, kinds, on_progress
+            decision, variants, findings.cases, linked, earlier, on_progress
         )
     _conclude(test, plan, decision, findings, first)
     return test
@@ -179,7 +178,7 @@ def _undecided(test: ChangeTest, rule: str, detail: str) -> ChangeTest:
 
 
 def _pairs(findings: Findings, first: FirstTrials) -> list[Pair]:
-    sides, kinds = first.sides, first.evaluation.spec.tool_kinds
+    sides = first.sides
     pairs = findings.pairs(first.stored.chosen, sides.candidate.has_answer)
     suspects = {pair.case_id: pair for pair in pairs if pair.suspect}
     if sides.rerun == "none":
@@ -190,7 +189,7 @@ def _pairs(findings: Findings, first: FirstTrials) -> list[Pair]:
             # Where only the candidate runs, production's trials show what it too may write.
             is_own = sides.rerun == "both" and graded.trial.variant == first.production.name
             variant = first.production if is_own else sides.candidate
-            if tool := unsafe_write(variant, graded.trial, kinds):
+            if tool := variant.unsafe_write(graded.trial.transcript):
                 suspects[graded.trial.case_id].no_rerun = not_repeated(tool)
     return pairs
 

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from evalake.errors import Stopped
 from evalake.gate.decision import Decision, Request
-from evalake.gate.sides import unsafe_write
 from evalake.records import PASSING, Case, GradedTrial, Run
 from evalake.runner.linked import LinkedRun
 from evalake.runner.progress import OnProgress, Progress
@@ -16,7 +15,7 @@ from evalake.targets.variant import Variant
 
 
 def not_repeated(tool: str) -> str:
-    return f"it ran the write tool {tool} outside a sandbox, so it was not repeated"
+    return f"it may have run the write tool {tool} outside a sandbox, so it was not repeated"
 
 
 async def confirm(
@@ -25,7 +24,6 @@ async def confirm(
     cases: Mapping[str, Case],
     linked: LinkedRun,
     earlier: Sequence[Run],
-    tool_kinds: Mapping[str, str],
     on_progress: OnProgress,
 ) -> str | None:
     """Run rounds until the decision is made, and return why they stopped short, if they did.
@@ -76,7 +74,7 @@ async def confirm(
             return str(stop)
         decision.record(requests, [_passed(each) for each in graded])
         for (side, case_id), each in zip(requests, graded, strict=True):
-            if tool := unsafe_write(variants[side], each.trial, tool_kinds):
+            if tool := variants[side].unsafe_write(each.trial.transcript):
                 decision.withdraw(case_id, not_repeated(tool))
         progress.done = progress.total
         progress.errors += sum(each.label == "errored" for each in graded)

@@ -1,23 +1,21 @@
 """The run of a change test: the candidate's first trials beside production's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.reuse import Column, StoredTrials
-from evalake.gate.sides import Sides, production_columns, unsafe_write
+from evalake.gate.sides import Sides, production_columns
 from evalake.graders.grading import Grading
 from evalake.models.session import Session
 from evalake.models.spec import Limits
-from evalake.records import Case, Run, Trial, content_hash
+from evalake.records import Case, Run, content_hash
 from evalake.records.change_tests import ChangeTest
 from evalake.runner.plan import Plan
 from evalake.runner.progress import OnProgress
-from evalake.runner.slots import Slot
 from evalake.runner.stages import execute
-from evalake.runner.trials import Answerer, answer_here
 from evalake.storage.store import Store
 from evalake.targets.variant import Variant
 
@@ -97,7 +95,6 @@ class FirstTrials:
             session,
             run_id=unfinished.run_id if unfinished else None,
             on_progress=on_progress,
-            answerer=careful_answerer(self.evaluation),
         )
 
     @cached_property
@@ -139,25 +136,3 @@ class FirstTrials:
             trial_counts=trial_counts,
             retry_errored=True,
         )
-
-
-def careful_answerer(evaluation: Evaluation, answerer: Answerer = answer_here) -> Answerer:
-    """Answers as usual, but gives no second go to an errored trial that ran a write tool."""
-    variants: dict[str, Variant] = {}
-    wrote: set[tuple[str, str, int]] = set()
-
-    async def answer(
-        slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]
-    ) -> None:
-        def safe(slot: Slot) -> bool:
-            variants[slot.variant.name] = slot.variant
-            return (slot.variant.name, slot.case.id, slot.trial) not in wrote
-
-        def note(trial: Trial) -> None:
-            if unsafe_write(variants[trial.variant], trial, evaluation.spec.tool_kinds):
-                wrote.add((trial.variant, trial.case_id, trial.trial))
-            keep(trial)
-
-        await answerer(filter(safe, slots), session, note)
-
-    return answer

@@ -1,6 +1,5 @@
 """Who production and the candidate are, and which of them can be run again."""
 
-from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,13 +8,12 @@ import polars as pl
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from evalake.comparison.behaviour.actions import unsafe_writes
 from evalake.errors import InputError, SettingError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.diff import diff_variants
 from evalake.gate.git_base import variant_at
 from evalake.gate.reuse import Column, columns_of
-from evalake.records import Baseline, Run, Snapshot, Trial
+from evalake.records import Baseline, Run, Snapshot
 from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.storage.store import Store
 from evalake.targets.base import SOURCE_HASH
@@ -222,12 +220,6 @@ def restored(evaluation: Evaluation, snapshot: Snapshot) -> Variant:
 def describe(baseline: Baseline) -> str:
     verb = "promoted" if baseline.test_id else "saved"
     return f'the baseline "{baseline.name}", {verb} {baseline.created_at:%Y-%m-%d %H:%M} UTC'
-
-
-def unsafe_write(variant: Variant, trial: Trial, tool_kinds: Mapping[str, str]) -> str | None:
-    """The write tool that makes this trial unsafe to repeat, if any."""
-    writes = unsafe_writes(variant.snapshot, trial.transcript, tool_kinds)
-    return writes[0].name if writes else None
 
 
 def _overridden(

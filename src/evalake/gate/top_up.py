@@ -10,10 +10,9 @@ from evalake.comparison.behaviour.actions import SANDBOX
 from evalake.errors import InputError, Stopped
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate import advice
-from evalake.gate.first_trials import careful_answerer
 from evalake.gate.reuse import Column, StoredTrials, columns_of
 from evalake.gate.rules import count
-from evalake.gate.sides import restored, unsafe_write
+from evalake.gate.sides import restored
 from evalake.models.session import Session
 from evalake.records import Baseline, Case, Run, Snapshot
 from evalake.records.change_tests import ChangeTest
@@ -113,7 +112,6 @@ async def top_up(
         session,
         run_id=next(unfinished, None),
         on_progress=on_progress,
-        answerer=careful_answerer(evaluation),
     )
     if topped.status != "finished":
         raise Stopped(
@@ -175,5 +173,5 @@ def _wrote(
         trial.case_id
         for page in store.trials(run, variant.name, case_ids)
         for trial in page
-        if unsafe_write(variant, trial, evaluation.spec.tool_kinds)
+        if variant.unsafe_write(trial.transcript)
     }

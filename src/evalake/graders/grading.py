@@ -104,6 +104,16 @@ class Grading:
             return []
         return [_graded(bound, case, transcript) for bound in self._bind(case)]
 
+    def tools_named(self, case: Case) -> list[str]:
+        """The tools that the case's graders require, allow or forbid."""
+        return [
+            str(getattr(tool, "name", tool))
+            for bound in self._bind(case)
+            if "tool" in bound.grader.type
+            and isinstance(tools := getattr(bound.grader, "expected", None), list)
+            for tool in tools
+        ]
+
     def correct_for_masks(self, case: Case, transcript: Transcript, grades: list[Grade]) -> None:
         """Masking a secret in an answer must not change what a rule finds in it.
 

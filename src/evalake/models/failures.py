@@ -44,6 +44,14 @@ class Failure(CallError):
         super().__init__(redact_error(message))
         self.kind, self.status, self.body, self.wait_s = kind, status, body, wait_s
 
+    @property
+    def may_have_acted(self) -> bool:
+        """The request may have been carried out, since it was neither unsent nor turned away."""
+        if self.kind not in ("timeout", "transient", "rejected"):
+            return False
+        busy = self.status == 503 and self.wait_s is not None
+        return self.status is None or (self.status >= 500 and not busy)
+
     def noting(self, note: str) -> "Failure":
         return Failure(self.kind, f"{self} ({note})", self.status, self.body, self.wait_s)
 

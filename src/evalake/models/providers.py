@@ -96,7 +96,7 @@ def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | N
         if text and not value and at[0] != "headers":
             raise SettingError(f"{text} is empty", at)
         if secret:
-            protect(re.sub(r"(?i)^(bearer|basic|token) ", "", value), at[-1])
+            protect(re.sub(r"(?i)^(bearer|basic|token) ", "", value), at[-1], credential=True)
         return value
 
     base_url = read(spec.base_url, "base_url")

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Callable
 
 from evalake.models.failures import Failure
 
@@ -18,6 +19,9 @@ DOWN_AFTER_CALLS = 3
 OUTAGE_PATIENCE_S = 30.0
 SKIP_AFTER_CALLS = 10
 SKIP_AFTER_S = 15.0
+
+IsSafe = Callable[[Failure], bool] | None
+"""Whether a request that may have been carried out can be sent again. With None, it can."""
 
 
 class Health:
@@ -66,10 +70,9 @@ class Health:
 class Attempts:
     """The failed tries of one call."""
 
-    def __init__(self, retries: int, health: Health, started: float, acts: bool = False) -> None:
+    def __init__(self, retries: int, health: Health, started: float, is_safe: IsSafe) -> None:
         self.count, self.started = 0, started
-        self._most_timeouts = 0 if acts else 1
-        self._retries, self._health = retries, health
+        self._retries, self._health, self._is_safe = retries, health, is_safe
         self._errors = self._timeouts = self._stalled = 0
         self._answers_seen = -1
 
@@ -93,8 +96,10 @@ class Attempts:
             return (patient or self._stalled <= self._retries) and self.count < MOST_THROTTLED_TRIES
         if failure.kind in ("rejected", "denied") or self._health.down:
             return False
+        if self._is_safe and failure.may_have_acted and not self._is_safe(failure):
+            return False
         self._errors += 1
         self._timeouts += failure.kind == "timeout"
         if failure.kind == "unreachable" and self._health.answered_at is None:
             return self._errors <= min(self._retries, UNREACHABLE_RETRIES)
-        return self._errors <= self._retries and self._timeouts <= self._most_timeouts
+        return self._errors <= self._retries and self._timeouts <= 1

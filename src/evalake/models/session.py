@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from evalake.errors import CallError, Stopped
 from evalake.models.budget import Budget, Hold
 from evalake.models.failures import Failure
-from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health
+from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health, IsSafe
 from evalake.models.spec import Limits
 from evalake.models.throttle import Throttle
 
@@ -87,15 +87,15 @@ class Session:
         body: bytes,
         headers: Mapping[str, str] | None = None,
         *,
-        acts: bool = False,
+        is_safe: IsSafe = None,
     ) -> "Reply":
-        """A 2xx reply, or CallError. The call is `budgeted`.
-
-        A request that `acts` on real data may still be running after a timeout, so that ends it.
-        """
+        """A 2xx reply, or CallError. The call is `budgeted`."""
         send = partial(self.connections.post, address, body, headers)
+        call = partial(self.call, send, address.label, address, is_safe=is_safe)
+        if self.limits.max_cost is None:
+            return await call()
         async with self.budgeted(address):
-            return await self.call(send, address.label, address, acts=acts)
+            return await call()
 
     async def call(
         self,
@@ -103,7 +103,7 @@ class Session:
         service: str,
         caller: Hashable,
         *,
-        acts: bool = False,
+        is_safe: IsSafe = None,
     ) -> T:
         """Run `send`, which raises Failure, until it works or must be given up.
 
@@ -120,7 +120,8 @@ class Session:
                     try:
                         result = await self._attempt(send, service, throttle, health)
                     except Failure as failure:
-                        attempts = attempts or Attempts(self.limits.retries, health, started, acts)
+                        retries = self.limits.retries
+                        attempts = attempts or Attempts(retries, health, started, is_safe)
                         await asyncio.sleep(
                             self._wait_or_raise(failure, attempts, throttle, health)
                         )

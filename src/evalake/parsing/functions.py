@@ -20,6 +20,8 @@ _lock = RLock()
 _modules: dict[tuple[Path, str], ModuleType] = {}
 _imported: dict[str, tuple[Path, bytes]] = {}
 """The workspace modules that were imported so far: where each was, and what it said."""
+_added: set[str] = set()
+"""The folders that are on `sys.path` only for them."""
 
 
 class _Source(NamedTuple):
@@ -156,7 +158,7 @@ def _load(source: _Source) -> ModuleType:
             return importlib.import_module(source.module or "")
     key = (source.file, _fingerprint(source))
     if key not in _modules:
-        _forget_stale({name: each for name, each in _workspace_modules(source).items() if name})
+        _forget_stale(_with_folders(_workspace_modules(source)))
         with _importing_from(source.folders):
             _modules[key] = (
                 importlib.import_module(source.module) if source.module else _run(source.file)
@@ -164,13 +166,24 @@ def _load(source: _Source) -> ModuleType:
     return _modules[key]
 
 
+def _with_folders(modules: dict[str, tuple[Path, bytes]]) -> dict[str, tuple[Path, bytes]]:
+    """The modules that have a name, and the packages around them that have no `__init__.py`."""
+    found = {name: each for name, each in modules.items() if name}
+    for name, (file, _) in modules.items():
+        folder = file.parent if file.name == "__init__.py" else file
+        while name := name.rpartition(".")[0]:
+            folder = folder.parent
+            found.setdefault(name, (folder, b""))
+    return found
+
+
 def _forget_stale(wanted: dict[str, tuple[Path, bytes]]) -> None:
     """When a module was edited, or its name now means another file, import them all afresh."""
     if any(_imported.get(name, each) != each for name, each in wanted.items()):
         for name, (file, _) in _imported.items():
             loaded_from = getattr(sys.modules.get(name), "__file__", None)
-            if loaded_from and Path(loaded_from).resolve() == file.resolve():
-                del sys.modules[name]
+            if Path(loaded_from).resolve() == file.resolve() if loaded_from else file.is_dir():
+                sys.modules.pop(name, None)
         _imported.clear()
     _imported.update(wanted)
 
@@ -186,7 +199,9 @@ def _run(file: Path) -> ModuleType:
 @contextmanager
 def _importing_from(folders: tuple[Path, ...]) -> Iterator[None]:
     names = [str(folder) for folder in folders]
-    sys.path[:0] = names
+    # Anywhere on the path, another workspace's package would win over one with no `__init__.py`.
+    others = [name for name in sys.path if name in _added and name not in names]
+    sys.path[:] = [*names, *(name for name in sys.path if name not in others)]
     importlib.invalidate_caches()
     # Cached bytecode misses an edit that keeps the file's size, within the same second.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
@@ -201,3 +216,5 @@ def _importing_from(folders: tuple[Path, ...]) -> Iterator[None]:
                 sys.path.remove(name)
             if name not in sys.path:
                 sys.path.append(name)
+                _added.add(name)
+        sys.path += [name for name in others if name not in sys.path]

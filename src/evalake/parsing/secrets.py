@@ -19,9 +19,16 @@ REFERENCE = re.compile(
 )
 REDACTED = re.compile(r"\[redacted ([\w-]+)\]")
 SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth", re.IGNORECASE)
-# A stand-in key such as "none" is an ordinary word, and masking it would rewrite answers.
+# A shorter secret may be part of any word, so it is masked only where it stands alone.
 MIN_SECRET_LENGTH = 8
 _MIN_SHORT_LENGTH = 4
+CREDENTIAL_NAME = re.compile(r"(key|token|secret|password|passwd|credentials?|authorization|auth)$")
+# What people give a server that wants no key, and words that our records are made of.
+_NO_SECRET = re.compile(
+    "none|null|true|false|empty|unused|no-?key|dummy|fake|mock|test|demo|local|ollama|secret|token"
+    "|basic|bearer|user|tool|system|target|judge|passed|failed|skipped|errored|stop|length",
+    re.IGNORECASE,
+)
 # Longer than the words in an ordinary path, such as `completions`.
 _LONG_PATH_STEP = 16
 _URL = re.compile(r"(?:[^/]*//)?[^/?]*(?P<path>[^?]*)(?P<query>.*)", re.DOTALL)
@@ -45,7 +52,7 @@ def expand(text: str, variables: Mapping[str, Any] | None = None, *, secret: boo
             value = os.environ[name]
         else:
             raise SettingError(f"the environment variable {name} is not set")
-        return protect(value, name) if hide else value
+        return protect(value, name, credential=secret) if hide else value
 
     return REFERENCE.sub(read, text)
 
@@ -94,10 +101,18 @@ def expand_prompt(text: str) -> str:
     return REFERENCE.sub(lambda match: expand(match[0]) if match["kind"] else match[0], text)
 
 
-def protect(value: str, name: str) -> str:
-    """Redact `value` from now on, wherever it turns up. Returns it."""
-    if len(value.strip()) >= MIN_SECRET_LENGTH:
-        _secrets.setdefault(value.strip(), f"[redacted {name}]")
+def protect(value: str, name: str, *, credential: bool = False) -> str:
+    """Redact `value` from now on, wherever it turns up. Returns it.
+
+    A short one must be a `credential`, or named like one: `MAX_TOKENS=1024` is no secret.
+    """
+    secret = value.strip()
+    if len(secret) >= MIN_SECRET_LENGTH or (
+        len(secret) >= _MIN_SHORT_LENGTH
+        and (credential or CREDENTIAL_NAME.search(name.lower()))
+        and not _NO_SECRET.fullmatch(secret)
+    ):
+        _secrets.setdefault(secret, f"[redacted {name}]")
     return value
 
 
@@ -107,12 +122,23 @@ def _protect_even_short(value: str, name: str) -> None:
 
 
 def redact_error(text: str) -> str:
-    """An error is not graded, so in it even a short secret is masked, where it stands alone."""
+    """An error is not graded, so in it even a short value that is no credential is masked."""
     text = redact(text)
-    if not _short_secrets:
-        return text
-    words = "|".join(map(re.escape, _short_secrets))
-    return re.sub(rf"(?<!\w)(?:{words})(?!\w)", lambda match: _short_secrets[match[0]], text)
+    for value, mask in _short_secrets.items():
+        text = _mask_word(text, value, mask)
+    return text
+
+
+def mask_json(text: str, masks: list[str]) -> str:
+    """Mask JSON text before it is parsed and cut, and add to the `masks` used.
+
+    Short secrets are left for `redact`, since here they could be a key or a number.
+    """
+    for secret in sorted(_secrets, key=len, reverse=True):
+        if len(secret) >= MIN_SECRET_LENGTH and secret in text:
+            text = text.replace(secret, _secrets[secret])
+            masks.append(_secrets[secret])
+    return text
 
 
 def redact(value: T) -> T:
@@ -158,9 +184,16 @@ def unmasked(value: T) -> T:
 def _mask(value: Any) -> Any:
     if isinstance(value, str):
         for secret in sorted(_secrets, key=len, reverse=True):
-            value = value.replace(secret, _secrets[secret])
+            if len(secret) >= MIN_SECRET_LENGTH:
+                value = value.replace(secret, _secrets[secret])
+            elif secret in value:
+                value = _mask_word(value, secret, _secrets[secret])
     elif isinstance(value, list):
         return [_mask(item) for item in value]
     elif isinstance(value, dict):
-        return {_mask(key): _mask(item) for key, item in value.items()}
+        return {mask_json(key, []): _mask(item) for key, item in value.items()}
     return value
+
+
+def _mask_word(text: str, word: str, mask: str) -> str:
+    return re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", lambda _: mask, text)

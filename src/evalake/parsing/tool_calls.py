@@ -7,6 +7,7 @@ import msgspec
 
 from evalake.errors import InputError
 from evalake.parsing.json import as_plain, decode_json, first
+from evalake.parsing.patterns import REGEX_TIMEOUT_S, compile_regex, search
 from evalake.parsing.text import as_text, excerpt
 from evalake.records import ToolCall
 from evalake.records.transcripts import Count
@@ -92,8 +93,14 @@ def mark_tool_errors(calls: list[ToolCall], pattern: str | None) -> None:
     for call in calls:
         if call.error is None and call.result is not None:
             text = as_text(call.result)
-            if re.search(pattern, text):
-                call.result, call.error = None, text
+            try:
+                if search(compile_regex(pattern), text):
+                    call.result, call.error = None, text
+            except TimeoutError:
+                raise InputError(
+                    f"tool_error_pattern took over {REGEX_TIMEOUT_S:g} s on the result of "
+                    f"{call.name}. Simplify it: nested repeats, as in (a+)+, are the usual cause."
+                ) from None
 
 
 def _read_arguments(raw: Any) -> Any:

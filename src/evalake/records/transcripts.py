@@ -105,6 +105,8 @@ class Transcript(Struct, kw_only=True, omit_defaults=True, gc=False):
     finish_reason: str | None = None
     sandbox: bool = False
     """Its tools touched no real data."""
+    possible_write: str | None = None
+    """A write tool of the service, when the attempt broke without showing whether it ran."""
     trace_id: str | None = None
     session_id: str | None = None
     intent: str | None = None

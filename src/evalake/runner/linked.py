@@ -17,6 +17,7 @@ from evalake.runner.progress import for_each
 from evalake.runner.slots import Slot
 from evalake.runner.trials import attempt
 from evalake.runner.verdicts import Verdicts
+from evalake.runner.writes import learn_writes
 from evalake.storage.store import Store
 from evalake.storage.tables import CallRow
 from evalake.storage.writer import RunWriter
@@ -42,6 +43,7 @@ class LinkedRun:
         fresh_verdicts: bool = False,
     ) -> None:
         self.store, self.session = store, session
+        learn_writes(evaluation, store)
         self.grading = grading or evaluation.grading
         self.run: Run = new_run(evaluation, kind, (), (), self.grading)
         self.run.parent_run_id, self.run.full_suite = parent_run_id, False

@@ -44,7 +44,10 @@ class Slots:
         self._index(trial, self.journal.append(trial))
 
     def open(self) -> Iterator[Slot]:
-        """The trials with no answer yet, case by case. An errored trial is no answer."""
+        """The trials with no answer yet, case by case.
+
+        An errored trial is no answer, unless asking again could repeat a write.
+        """
         for case in self.plan.cases:
             for variant in self.plan.variants:
                 for trial in range(self.plan.trial_count(variant, case)):
@@ -76,7 +79,8 @@ class Slots:
     def _index(self, trial: Trial, offset: int) -> None:
         key = self._key(trial.variant, trial.trial)
         self._offsets[trial.case_id][key] = offset
-        if trial.transcript.error is None:
+        variant = self.plan.variants[self._order[trial.variant]]
+        if trial.transcript.error is None or variant.unsafe_write(trial.transcript):
             self._errored.discard((trial.case_id, key))
         else:
             self._errored.add((trial.case_id, key))

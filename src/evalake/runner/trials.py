@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable, Iterator
 
 from evalake.models.session import Session
-from evalake.parsing.secrets import masks_for, redact
 from evalake.records import Transcript, Trial
 from evalake.runner.plan import Plan
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
 from evalake.runner.slots import Slot, Slots
+from evalake.runner.writes import learn_writes
+from evalake.storage.store import Store
 from evalake.storage.writer import RunWriter
+from evalake.targets.base import masked
 
 Answerer = Callable[[Iterator[Slot], Session, Callable[[Trial], None]], Awaitable[None]]
 """Answers the slots, and hands over each trial as it arrives."""
@@ -20,9 +22,7 @@ async def attempt(slot: Slot, session: Session) -> Trial:
 
 def trial_of(slot: Slot, transcript: Transcript) -> Trial:
     variant, case, number = slot
-    if masks := masks_for(transcript):
-        transcript = redact(transcript)
-        transcript.masks += masks
+    transcript = masked(transcript)  # a shard may know fewer secrets
     return Trial(
         variant.name, case.id, number, variant.hash, variant.request_hash(case), transcript
     )
@@ -46,6 +46,7 @@ async def collect_trials(
 ) -> None:
     """Fill the plan's open slots, then write the trials. A second call pays only for gaps."""
     writer.write_inputs(plan.cases, [variant.snapshot for variant in plan.variants])
+    learn_writes(plan.evaluation, Store(writer.store.root))
     slots = Slots(plan, writer.trials)
     # The cap is on the whole run, so what earlier attempts paid counts.
     session.budget.spent_usd += slots.spent_usd + sum(c.cost_usd or 0.0 for _, c in writer.calls)

@@ -70,9 +70,11 @@ class Answer(Struct, kw_only=True):
         transcript.turns_cut |= self.calls_cut or len(self.calls) > len(self.turns) > 0
         transcript.calls += self.calls
         talk.usage_known &= bool(self.calls) and not self.calls_cut
-        talk.session.charge(sum(call.cost_usd or 0.0 for call in self.calls))
-        waited = sum(turn.wait_ms or 0 for turn in self.turns)
-        talk.add_latency(max(0.0, latency_ms - waited))
+        for paid in self.calls:
+            talk.session.charge(paid.cost_usd)
+        for turn in self.turns:
+            latency_ms -= turn.wait_ms or 0
+        talk.add_latency(max(0.0, latency_ms))
         transcript.finish_reason = self.finish_reason
         transcript.sandbox = sandbox or (self.sandbox and (transcript.sandbox or not talk.replies))
         transcript.session_id = self.session_id or transcript.session_id
@@ -85,7 +87,8 @@ class Answer(Struct, kw_only=True):
 
 def read_usage(usage: Any, model: str | None, price: Price | None) -> Call:
     """A call from token counts under OpenAI's or Anthropic's names, or with its own `cost_usd`."""
-    usage = usage if isinstance(usage, dict) else {}
+    if not isinstance(usage, dict):
+        return Call("target", model)
 
     def count(*names: str, within: Any = usage) -> int | None:
         found: int | None = (

@@ -9,7 +9,7 @@ import msgspec
 
 from evalake.errors import InputError, SettingError
 from evalake.parsing.files import read_text
-from evalake.parsing.secrets import redact
+from evalake.parsing.secrets import masks_for, redact
 from evalake.parsing.templates import placeholders, require_known
 from evalake.records import Case, Snapshot, Transcript, content_hash
 from evalake.targets import credentials
@@ -73,6 +73,21 @@ class Variant(ABC):
     def deployment(self) -> str | None:
         """The location, in one spelling. Whatever code is there now answers."""
         return None
+
+    @property
+    def acts(self) -> bool:
+        """It runs the user's code, which is not declared to be in a sandbox."""
+        return self.spec.target in ("endpoint", "python") and not self.settings.get("sandbox")
+
+    def unsafe_write(self, transcript: Transcript) -> str | None:
+        """The write tool that makes this attempt unsafe to repeat, if any.
+
+        A call that ended in an error may still have changed something.
+        """
+        if not self.acts or transcript.sandbox:
+            return None
+        called = (call.name for call in transcript.tool_calls or ())
+        return self.context.writes.first(called) or transcript.possible_write
 
     @cached_property
     def hash(self) -> str:
@@ -175,7 +190,16 @@ def storable(value: T) -> T:
         _encode(value)
     except UnicodeEncodeError:
         value = msgspec.convert(_valid(msgspec.to_builtins(value)), type(value))
-    return redact(value)
+    return masked(value)
+
+
+def masked(value: T) -> T:
+    """A transcript also lists its masks, so that rules can grade it as it was said."""
+    if masks := masks_for(value):
+        value = redact(value)
+        if isinstance(value, Transcript):
+            value.masks = list(dict.fromkeys(value.masks + masks))
+    return value
 
 
 def _valid(value: Any) -> Any:

@@ -18,7 +18,7 @@ BLOCK = "ninjaeval"
 _SDK_TOOL_CALLS, _SDK_TURNS = 50, 20
 _BLOCK_KEYS = frozenset((
     "version", "tool_calls", "turns", "contexts", "session_id", "intent", "sandbox",
-    "dropped_tool_calls", "dropped_turns",
+    "dropped_tool_calls", "dropped_turns", "unseen",
 ))  # fmt: skip
 _TURN_DETAILS = {
     "model": str, "latency_ms": Amount, "wait_ms": Amount, "attempt": Count, "agent": str,
@@ -53,6 +53,9 @@ def _read_tool_calls(block: dict[str, Any], answer: Answer) -> None:
     # A recorder with no tool wrapped sends an empty list, which must not hide the reply's calls.
     if raw or (raw is not None and not answer.tool_calls):
         answer.read_tool_calls(raw)
+    # Calls that the reply lists are the service's own account, and may be whole all the same.
+    if block.get("unseen") and (raw or not answer.tool_calls):
+        answer.cut(text_of(block["unseen"]))
     seen = len(answer.tool_calls or ())
     asked = sum(len(turn.tool_calls) for turn in answer.turns)
     if dropped := block.get("dropped_tool_calls"):

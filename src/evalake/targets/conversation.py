@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from evalake.models.session import Session
 
 _CUSTOMER_TOKENS = 50
+_SYSTEM_ROLES = ("system", "developer")
+_NOT_REPEATED = (
+    "not tried again, since a write tool such as {} may have run. "
+    "If tests reach only test data, declare `sandbox: true`"
+)
 
 
 class Conversation:
@@ -27,6 +32,8 @@ class Conversation:
     replies = 0
     """How many of the user's messages have been answered."""
     usage_known = True
+    unaccounted = False
+    """The target may have run tools since its last reply."""
     raw: Any = None
     """The last reply as it came from an endpoint or a function."""
     unread: tuple[str, ...] = ()
@@ -42,7 +49,7 @@ class Conversation:
 
     @property
     def system_prompt(self) -> str:
-        return "\n\n".join(m.content for m in self.transcript.messages if _is_system(m))
+        return "\n\n".join([m.content for m in self.script.opening if m.role in _SYSTEM_ROLES])
 
     @property
     def history(self) -> list[dict[str, str]]:
@@ -91,6 +98,9 @@ class Conversation:
 class LiveVariant(Variant):
     """A variant whose target is really called."""
 
+    _says_sandbox: bool | None = None
+    """Whether every reply so far has. None before the first."""
+
     @abstractmethod
     async def _reply(self, talk: Conversation) -> None:
         """Answer the last message, or raise CallError."""
@@ -117,7 +127,7 @@ class LiveVariant(Variant):
         """Play the script. If it breaks, what happened before stays in the transcript."""
         transcript, script = talk.transcript, talk.script
         try:
-            await self._reply(talk)
+            await self._ask(talk)
             for text in script.follow_ups:
                 await self._follow_up(talk, Message("user", text))
             if script.customer:
@@ -130,7 +140,12 @@ class LiveVariant(Variant):
         except Exception as error:
             transcript.error = f"cannot read the reply: {describe_error(error)}"
         if transcript.tool_calls:
-            mark_tool_errors(transcript.tool_calls, self.context.tool_error_pattern)
+            try:
+                mark_tool_errors(transcript.tool_calls, self.context.tool_error_pattern)
+            except InputError as error:
+                transcript.error, transcript.test_problem = str(error), True
+        if transcript.error is not None:
+            self._note_possible_write(talk)
         talk.add_up_usage()
         talk.transcript = storable(transcript)
         return talk
@@ -186,10 +201,31 @@ class LiveVariant(Variant):
         except SettingError as error:
             raise error.under("customer_model") from None
 
+    @property
+    def _in_sandbox(self) -> bool:
+        return not self.acts or bool(self._says_sandbox)
+
+    async def _ask(self, talk: Conversation) -> None:
+        transcript = talk.transcript
+        try:
+            await self._reply(talk)
+        finally:
+            if transcript.tool_calls and self.acts:
+                self.context.writes.learn(call.name for call in transcript.tool_calls)
+        self._says_sandbox = transcript.sandbox and self._says_sandbox is not False
+
+    def _note_possible_write(self, talk: Conversation) -> None:
+        transcript, tool = talk.transcript, self.context.writes.known
+        replied = transcript.latency_ms is not None
+        unlisted = replied and (transcript.tool_calls is None or transcript.tool_calls_cut)
+        if tool and (talk.unaccounted or unlisted) and not self._in_sandbox:
+            transcript.possible_write = tool
+            transcript.error = f"{transcript.error} ({_NOT_REPEATED.format(tool)})"
+
     async def _follow_up(self, talk: Conversation, message: Message) -> None:
         talk.replies += 1
         talk.transcript.messages.append(message)
-        await self._reply(talk)
+        await self._ask(talk)
 
     async def _play_customer(self, talk: Conversation) -> None:
         customer = talk.script.customer
@@ -203,7 +239,3 @@ class LiveVariant(Variant):
             if stops:
                 return
         talk.note(f"The simulated customer used all {customer.max_messages} messages.")
-
-
-def _is_system(message: Message) -> bool:
-    return message.role in ("system", "developer")

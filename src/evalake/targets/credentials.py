@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from evalake.errors import KeyPath, SettingError
 from evalake.parsing.secrets import (
+    CREDENTIAL_NAME,
     REFERENCE,
     SECRET_NAME,
     expand,
@@ -29,7 +30,6 @@ WITHHELD = "[withheld]"
 # Text for a model is data: a prompt may well contain `${x}`.
 _DATA = ("prompt", "system", "tools", "response_format", "note", "records")
 _ADDRESS = ("url", "base_url", "headers", "api_key", "model")
-_CREDENTIAL = re.compile(r"(key|token|secret|password|passwd|credentials?|authorization|auth)$")
 _URL_CREDENTIALS = ("code", "sig", "signature", "xamzsignature")
 _HEADER_CREDENTIAL = re.compile(f"{SECRET_NAME.pattern}|cookie|signature", re.IGNORECASE)
 _TOKEN_LIKE = re.compile(r"\d[a-zA-Z]|[a-zA-Z]-?\d")
@@ -48,7 +48,7 @@ def hashed(settings: Settings, variables: Variables) -> Settings:
 
     def read(match: re.Match[str], scope: Variables) -> str:
         name = match["name"]
-        if match["kind"] == "secret" or _CREDENTIAL.search(fold(name)):
+        if match["kind"] == "secret" or CREDENTIAL_NAME.search(fold(name)):
             return match[0]
         if name in scope and not match["kind"]:
             return REFERENCE.sub(lambda inner: read(inner, {}), str(scope[name]))
@@ -88,7 +88,7 @@ def protect_credentials(settings: Settings) -> None:
         # Masking an ordinary header value, such as `application/json`, would rewrite answers.
         if not _is_reference(value) and (sure or _TOKEN_LIKE.search(value)):
             for form in (value, unquote(value), re.split("[ :]", value)[-1]):
-                protect(form, re.sub(r"[^\w-]", "-", str(at[-1])))
+                protect(form, re.sub(r"[^\w-]", "-", str(at[-1])), credential=sure)
         return value
 
     _swap(settings, hide)
@@ -97,7 +97,7 @@ def protect_credentials(settings: Settings) -> None:
 def protect_environment() -> None:
     """The user's own code reads its keys for itself, and its errors may quote them."""
     for name, value in os.environ.items():
-        if _CREDENTIAL.search(fold(name)) and _TOKEN_LIKE.search(value):
+        if CREDENTIAL_NAME.search(fold(name)) and _TOKEN_LIKE.search(value):
             protect(value, re.sub(r"[^\w-]", "-", name))
 
 
@@ -129,7 +129,7 @@ def _swap(settings: Settings, swap: _Swap) -> Settings:
         if key.endswith("url") or key in ("apibase", "recorded"):
             return _swap_in_url(text, at, swap)
         is_short = len(text) < 8 and key != "apikey"  # such as `eos_token: </s>`
-        return swap(at, text, True) if _CREDENTIAL.search(key) and not is_short else text
+        return swap(at, text, True) if CREDENTIAL_NAME.search(key) and not is_short else text
 
     copy: Settings = _each_text(settings, visit)
     return copy
@@ -142,7 +142,7 @@ def _swap_in_url(url: str, at: KeyPath, swap: _Swap) -> str:
 
     def parameter(match: re.Match[str]) -> str:
         name = fold(match[2])
-        if not _CREDENTIAL.search(name) and name not in _URL_CREDENTIALS:
+        if not CREDENTIAL_NAME.search(name) and name not in _URL_CREDENTIALS:
             return match[0]
         return f"{match[1]}{match[2]}={swap((*at, match[2]), match[3], True) or ''}"
 

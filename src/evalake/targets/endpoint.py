@@ -1,10 +1,8 @@
 """The user's running service as the target."""
 
 import json
-import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -12,10 +10,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from evalake.errors import CallError, InputError, SettingError
+from evalake.models.failures import Failure
 from evalake.parsing import vault
 from evalake.parsing.message_shapes import text_of
 from evalake.parsing.messages import read_contexts
-from evalake.parsing.secrets import masks_for, redact
+from evalake.parsing.secrets import mask_json
 from evalake.parsing.templates import lookup, placeholders, require_known
 from evalake.parsing.text import as_text, excerpt
 from evalake.recorder import TEST_HEADER
@@ -94,28 +93,38 @@ class EndpointVariant(LiveVariant):
             body = formats.openai_body(talk, self._sent)
         else:
             body = formats.default_body(talk, self._sent)
+        trace_id = talk.trace_id
+        # A span's id need only be new within its trace.
         headers = {
-            TEST_HEADER: f"evalake-{talk.trace_id}",
-            "traceparent": f"00-{talk.trace_id}-{os.urandom(8).hex()}-01",
+            TEST_HEADER: f"evalake-{trace_id}",
+            "traceparent": f"00-{trace_id}-{trace_id[:12]}{talk.replies + 1:04x}-01",
         }
-        sandbox = self.settings.get("sandbox", False)
-        acts = not (sandbox or talk.transcript.sandbox)
-        reply = await talk.session.post(
-            self._address, json.dumps(body).encode(), headers, acts=acts
-        )
+        talk.unaccounted = True
+        try:
+            reply = await talk.session.post(
+                self._address, json.dumps(body).encode(), headers, is_safe=self._is_safe
+            )
+        except CallError as error:
+            talk.unaccounted = isinstance(error, Failure) and error.may_have_acted
+            raise
         # Masked before anything is cut, or half of a secret would survive.
-        text = reply.body.decode("utf-8-sig", "replace")
-        talk.transcript.masks += masks_for(text)
-        talk.raw = text = redact(text)
-        if "event-stream" in reply.headers.get("content-type", "") or text.startswith("data: {"):
-            talk.raw = streams.assemble(text.encode())
-        else:
-            with suppress(ValueError, RecursionError):
-                talk.raw = json.loads(text)
+        text = reply.body.decode(errors="replace").removeprefix("\ufeff")
+        talk.raw = text = mask_json(text, talk.transcript.masks)
+        try:
+            talk.raw = json.loads(text)
+        except (ValueError, RecursionError):
+            kind = reply.headers.get("content-type", "")
+            if "event-stream" in kind or text.startswith("data: {"):
+                talk.raw = streams.assemble(text.encode())
         answer = self._read(talk, reply.latency_ms)
-        answer.add_to(talk, reply.latency_ms, sandbox=sandbox)
+        answer.add_to(talk, reply.latency_ms, sandbox=not self.acts)
+        talk.unaccounted = False
         if answer.reply is None:
             raise CallError(self._no_reply(talk.raw))
+
+    def _is_safe(self, failure: Failure) -> bool:
+        # After a time-out, the first request may still be running.
+        return self._in_sandbox or not (failure.kind == "timeout" or self.context.writes.known)
 
     @cached_property
     def _paths(self) -> tuple[str, str]:

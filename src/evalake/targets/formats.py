@@ -27,8 +27,9 @@ def default_body(talk: Conversation, settings: Settings) -> dict[str, Any]:
         "model": settings.get("model", ""),
         "version": settings.get("version", ""),
     }
-    history = {"history": history} if (history := talk.history) else {}
-    return body | history | _given(settings, "params", "tools", "response_format")
+    if history := talk.history:
+        body["history"] = history
+    return body | _given(settings, "params", "tools", "response_format")
 
 
 def openai_body(talk: Conversation, settings: Settings) -> dict[str, Any]:

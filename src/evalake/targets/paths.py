@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from evalake.parsing.text import fold
@@ -13,9 +14,10 @@ _REPLY_NAMES = ("reply", "answer", "response", "output", "content", "text", "mes
 _NOT_REPLIES = ("ninjaeval", "toolcalls", "usage", "id", "role", "model", "object", "type")
 
 
-def steps(path: str) -> list[str]:
+@cache
+def steps(path: str) -> tuple[str, ...]:
     """`$.a[0].b` and `a.0.b` are the same path."""
-    return re.findall(r"[^.\[\]'\"]+", path.strip().removeprefix(WHOLE))
+    return tuple(re.findall(r"[^.\[\]'\"]+", path.strip().removeprefix(WHOLE)))
 
 
 def at_path(value: Any, path: str) -> Any:

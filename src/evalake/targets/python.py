@@ -27,10 +27,6 @@ from evalake.targets.threads import in_thread
 
 _REPLY_KEYS = ("reply", "output")
 _KEYS = frozenset((*_REPLY_KEYS, "tool_calls", "contexts", "usage", "model", "error", BLOCK))
-_UNSEEN = (
-    'During this trial, the tool "{}" ran on a thread that the recorder does not follow. '
-    "Use a ThreadPoolExecutor, or run it through contextvars.copy_context().run."
-)
 _OFFERED: dict[str, Callable[[Conversation, credentials.Settings], Any]] = {
     "history": lambda talk, _: talk.history,
     "system_prompt": lambda talk, _: talk.system_prompt or None,
@@ -112,9 +108,7 @@ class PythonVariant(LiveVariant):
         async with talk.session.budgeted(self):
             with recorder.capture(force=True) as run:
                 started = perf_counter()
-                result, problem = await self._call(
-                    partial(self._function, message, **named), talk.session.limits.timeout_s
-                )
+                result, problem = await self._call(partial(self._function, message, **named), talk)
                 latency_ms = (perf_counter() - started) * 1000
         answer = Answer()
         try:
@@ -122,13 +116,14 @@ class PythonVariant(LiveVariant):
                 problem = self._read(result, talk, answer)
         finally:
             # Even a crashed trial may have run a write tool, and paid for calls.
-            self._add_recording(run, answer, started)
+            self._add_recording(run, answer)
             answer.add_to(talk, latency_ms, sandbox=self.spec.sandbox)
         if problem is not None:
             raise CallError(f"{self.location} {problem}")
 
-    async def _call(self, call: Callable[[], Any], timeout_s: float) -> tuple[Any, str | None]:
+    async def _call(self, call: Callable[[], Any], talk: Conversation) -> tuple[Any, str | None]:
         """What the function returned, or else what went wrong."""
+        timeout_s = talk.session.limits.timeout_s
         deadline = asyncio.timeout(timeout_s)
         error: BaseException | None = None
         try:
@@ -146,6 +141,7 @@ class PythonVariant(LiveVariant):
                 raise asyncio.CancelledError from None
             result, error = None, raised
         if deadline.expired():
+            talk.unaccounted = True
             return None, f"gave no answer within {timeout_s:g} seconds"
         return result, None if error is None else f"raised {describe_error(error)}"
 
@@ -177,11 +173,8 @@ class PythonVariant(LiveVariant):
         answer.reply = as_text(reply)
         return None
 
-    def _add_recording(self, run: recorder.Run, answer: Answer, started: float) -> None:
-        # Calls that the function returns are its own account, and may be whole all the same.
-        if recorder.UNRECORDED["at"] >= started and (run.tool_calls or not answer.tool_calls):
-            answer.cut(_UNSEEN.format(recorder.UNRECORDED["tool"]))
-        if run.tool_calls or run.turns or run.context:
+    def _add_recording(self, run: recorder.Run, answer: Answer) -> None:
+        if run.tool_calls or run.turns or run.context or run.unseen():
             block = run.block() or {}
             if not run.tool_calls:
                 del block["tool_calls"]

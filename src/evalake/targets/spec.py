@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from evalake.datasets.spec import DatasetSpec
 from evalake.models.spec import ModelSpec, Price
+from evalake.targets.writes import Writes
 
 Target = Literal["model", "endpoint", "python", "recorded"]
 EndpointFormat = Literal["default", "openai", "custom"]
@@ -91,3 +92,4 @@ class TargetContext(Struct, frozen=True):
     """The environment's."""
     customer_model: ModelSpec | None = None
     tool_error_pattern: str | None = None
+    writes: Writes = field(default_factory=Writes)

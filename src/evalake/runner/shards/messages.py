@@ -16,6 +16,7 @@ from evalake.parsing.secrets import REFERENCE
 from evalake.records import Case, Transcript
 from evalake.targets.spec import VariantSpec
 from evalake.targets.variant import Variant
+from evalake.targets.writes import Writes
 
 # -P keeps the working folder from shadowing a library.
 COMMAND = (sys.executable, "-P", "-m", "evalake.runner.shards.worker")
@@ -37,6 +38,7 @@ class Setup(Struct, kw_only=True):
     variables: dict[str, Any]
     customer_model: ModelSpec | None
     tool_error_pattern: str | None
+    writes: Writes
     limits: Limits
     sample: list[Case]
     """Between them, these cases have every field."""
@@ -85,6 +87,7 @@ def describe(
         variables=context.variables,
         customer_model=context.customer_model,
         tool_error_pattern=context.tool_error_pattern,
+        writes=context.writes,
         limits=limits,
         sample=list({case.id: case for case in covering.values()}.values()),
         base_dir=str(context.base_dir),

@@ -68,6 +68,7 @@ def _variants(setup: Setup) -> dict[str, Variant]:
         setup.variables,
         setup.customer_model,
         setup.tool_error_pattern,
+        setup.writes,
     )
     variants = {}
     for name, spec, wanted_hash in setup.variants:
