@@ -6,7 +6,7 @@ from itertools import islice
 
 from evalake.errors import InputError, StoreError
 from evalake.evaluations.evaluation import Evaluation
-from evalake.graders.expected import expected_of
+from evalake.parsing.expected import expected_of
 from evalake.storage.files import collect
 from evalake.storage.store import Store
 
