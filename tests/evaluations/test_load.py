@@ -125,6 +125,21 @@ def test_a_rag_file_grades_recorded_answers_with_the_rag_metrics(project):
     }
 
 
+@pytest.mark.parametrize(("key", "graded"), [("model", "Its own."), ("variants", "The model's.")])
+def test_a_rag_record_with_an_answer_needs_no_call(project, key, graded):
+    asked = {"question": "When?", "contexts": ["Now."]}
+    records = [asked | {"id": "a", "answer": "Its own."}, asked | {"id": "b", "answer": ""}]
+    with Service(lambda _: openai_reply("The model's.")) as service:
+        model = {"model": "openai/local", "base_url": service.url}
+        tested = model if key == "model" else {"v": model}
+        project.write("e.yaml", {"type": "rag", "dataset": records, key: tested})
+        project("run", "e.yaml")
+
+    outputs = [row["output"] for row in project.sql("from trials order by case_id")]
+    assert outputs == [graded, "The model's."]
+    assert len(service.requests) == outputs.count("The model's.")
+
+
 def test_an_environment_fills_variables_is_recorded_and_guards_production(project):
     with Service(lambda request: {"reply": request.json["message"]}) as service:
         project.write(

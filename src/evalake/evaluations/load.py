@@ -164,7 +164,7 @@ def _cases(spec: EvaluationSpec, context: TargetContext, input_names: list[str])
         variables=context.variables,
     )
     if spec.type == "rag":
-        cases = [testpion.rag_case(case) for case in cases]
+        cases = [testpion.rag_case(case, spec) for case in cases]
     if spec.tags:
         cases = [
             replace(case, tags=tuple(dict.fromkeys((*case.tags, *spec.tags)))) for case in cases

@@ -60,8 +60,11 @@ def own_fields(spec: EvaluationSpec) -> dict[str, Any]:
     return fields
 
 
-def rag_case(case: Case) -> Case:
-    """Its question may be under `query` or `input`, and an `answer` is a recorded output."""
+def rag_case(case: Case, spec: EvaluationSpec) -> Case:
+    """Its question may be under `query` or `input`, and an `answer` is a recorded output.
+
+    That is graded in place of a top-level `model`. Named `variants` are always asked.
+    """
     fields = dict(case.fields)
     if (question := _first(case, "question", "query", "input")) is not None:
         fields["question"] = question
@@ -70,7 +73,12 @@ def rag_case(case: Case) -> Case:
         fields.setdefault("output", answer)
     if contexts := read_contexts(case.get("contexts")):
         fields["contexts_with_ids"] = "\n".join(f"[{each.id}] {each.text}" for each in contexts)
-    return replace(case, fields=fields, input_hash=content_hash([case.input_hash, question]))
+    return replace(
+        case,
+        fields=fields,
+        input_hash=content_hash([case.input_hash, question]),
+        answered=spec.model is not None and answer not in (None, ""),
+    )
 
 
 def _first(case: Case, *names: str) -> Any:

@@ -25,6 +25,8 @@ class Case(Struct, frozen=True, kw_only=True):
     """Covers the input and the expectations, but not the title, tags or recorded answers."""
     place: str = ""
     """Where the case was read, for messages: `cases.csv, line 4`."""
+    answered: bool = False
+    """Its `output` stands for a model's answer, so no model is called."""
 
     def get(self, name: str) -> Any:
         """A field's value, or None when it is absent or an empty cell."""

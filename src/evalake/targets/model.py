@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalake.errors import CallError
 from evalake.models.model import Completion, Model
 from evalake.models.spec import ModelSpec
 from evalake.parsing.text import as_text
-from evalake.records import Case, Message, Turn
+from evalake.records import Case, Message, Transcript, Turn
 from evalake.targets import credentials
 from evalake.targets.base import Estimate
 from evalake.targets.conversation import Conversation, LiveVariant
+from evalake.targets.recorded import OwnAnswers
 from evalake.targets.script import Script
+
+if TYPE_CHECKING:
+    from evalake.models.session import Session
 
 _TYPICAL_OUTPUT_TOKENS = 300
 
@@ -24,6 +28,23 @@ class ModelVariant(LiveVariant):
         given = {name: getattr(self.spec, name) for name in ModelSpec.__struct_fields__}
         given |= credentials.sent({"params": self.spec.params}, self.context.variables)
         return Model(ModelSpec(**given), self.context.variables)
+
+    @cached_property
+    def _own(self) -> OwnAnswers:
+        return OwnAnswers(self.name, self.spec, self.context)
+
+    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+        if not case.answered:
+            return await super().answer(case, trial, session)
+        transcript = await self._own.answer(case, trial, session)
+        transcript.notes = ["This is the case's own answer. The model was not called."]
+        return transcript
+
+    def request_hash(self, case: Case) -> str:
+        return self._own.request_hash(case) if case.answered else super().request_hash(case)
+
+    def estimate(self, case: Case) -> Estimate:
+        return self._own.estimate(case) if case.answered else super().estimate(case)
 
     async def _reply(self, talk: Conversation) -> None:
         transcript, spec = talk.transcript, self.spec
