@@ -1,12 +1,13 @@
-"""Graders of retrieval, and of answers that should rest on it."""
+"""The RAG metrics, by word overlap or by a judge."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from evalake.graders.citations import citations, context_names
-from evalake.graders.judges import claims, evidence
+from evalake.graders.judges import evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts
-from evalake.graders.rag_base import JudgedMetric, Measure, Metric, Sample, Support
+from evalake.graders.rag import questions
+from evalake.graders.rag.base import JudgedMetric, Measure, Metric, Sample, Support
+from evalake.graders.rag.citations import citations, context_names
 from evalake.graders.words import (
     claims_nothing,
     cover,
@@ -49,9 +50,9 @@ class ContextPrecision(JudgedMetric, frozen=True, kw_only=True):
 
     async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
         texts = [context.text for context in sample.contexts]
-        question = claims.relevance(sample.question, sample.reference or None, texts)
+        question = questions.relevance(sample.question, sample.reference or None, texts)
         rulings = await hearing.ask(question) if texts else []
-        return _precision([each.verdict == claims.RELEVANT for each in rulings], sample.contexts)
+        return _precision([each.verdict == questions.RELEVANT for each in rulings], sample.contexts)
 
 
 class ContextRecall(JudgedMetric, frozen=True, kw_only=True):
@@ -126,7 +127,7 @@ class AnswerRelevance(JudgedMetric, frozen=True, kw_only=True):
 
     async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
         conversation = evidence.conversation_section(sample.case, sample.transcript)
-        verdict = await hearing.ask(claims.answer_relevance(conversation, sample.answer))
+        verdict = await hearing.ask(questions.answer_relevance(conversation, sample.answer))
         return Measure(verdict.score, verdict.reason)
 
 
@@ -222,9 +223,9 @@ def _overlap(text: str, source: set[str], least: float) -> Support:
 async def _judged(hearing: Hearing, sample: Sample, text: str, source: str) -> Support:
     if not statements(text):
         return Support(0, [])
-    rulings = await hearing.ask(claims.support(sample.question, text, source))
-    checked = [each for each in rulings if each.verdict != claims.NO_CLAIM]
-    return Support(len(checked), [e.text for e in checked if e.verdict == claims.UNSUPPORTED])
+    rulings = await hearing.ask(questions.support(sample.question, text, source))
+    checked = [each for each in rulings if each.verdict != questions.NO_CLAIM]
+    return Support(len(checked), [e.text for e in checked if e.verdict == questions.UNSUPPORTED])
 
 
 def _precision(relevant: Sequence[bool], contexts: Sequence[Context]) -> Measure:

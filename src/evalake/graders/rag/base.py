@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from evalake.graders.base import Services
-from evalake.graders.citations import context_names, without_citations
 from evalake.graders.judges import evidence
 from evalake.graders.judges.judge import Hearing, estimate_verdicts, hear
+from evalake.graders.rag.citations import context_names, without_citations
 from evalake.graders.text import Missing, TextGrader
 from evalake.graders.words import words
 from evalake.parsing.settings import Share

@@ -1,0 +1,1 @@
+"""Graders of retrieval, and of answers that should rest on it."""
