@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from evalake.errors import InputError
+from evalake.evaluations.load import read_spec
 from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.evaluations.source import Source
 from evalake.evaluations.workspace import Workspace
@@ -41,8 +42,6 @@ class Outline:
 
 def read_outline(path: Path, workspace: Workspace) -> Outline:
     """It reads no dataset, needs no key and runs none of the user's code."""
-    from evalake.evaluations.load import read_spec
-
     text, error, skip, schedule = "", None, False, ScheduleSpec()
     try:
         text = read_text(path)

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from evalake.errors import InputError
 from evalake.graders.grading import Grading
+from evalake.loops import run_sync
 from evalake.parsing.secrets import redact
 from evalake.parsing.tool_calls import read_tool_calls
 from evalake.records import Case, Grade, Status, Transcript
@@ -85,7 +86,6 @@ def _listed(checks: Checks) -> list[Any]:
 
 def _wait(grading: Grading, case: Case, transcript: Transcript) -> list[Grade]:
     from evalake.graders.judges import standalone
-    from evalake.loops import run_sync
 
     async def later() -> list[Grade]:
         async with standalone() as services:

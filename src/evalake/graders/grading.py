@@ -1,19 +1,19 @@
 """An evaluation's graders, applied to each case."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalake.errors import EvalakeError, InputError, SettingError, Stopped, StoreError
 from evalake.graders.base import Grader, Services
+from evalake.graders.naming import names_of, unused_name
 from evalake.graders.rules import Rule, Setting
+from evalake.parsing.expected import is_expected
 from evalake.parsing.functions import describe_error
 from evalake.parsing.secrets import redact, revealed
 from evalake.parsing.settings import build
 from evalake.parsing.templates import require_known
-from evalake.parsing.text import as_text
 from evalake.parsing.tool_kinds import ToolKind
 from evalake.records import Case, Grade, Source, Transcript, content_hash
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from evalake.models.model import Model
 
 _KEPT_CASES = 20_000
-_MAIN_OPTIONS = ("expected", "pattern", "criteria", "function", "command", "path", "max")
-_NAME_DETAIL = 40
 
 
 class Bound(NamedTuple):
@@ -61,7 +59,7 @@ class Grading:
                 self._rules.append(Rule(spec, self._setting))
             except SettingError as error:
                 raise error.under(index) from None
-        self._names = _names(self._rules)
+        self._names = names_of(self._rules)
         self._grades_calls = any("expected_tool_calls" in rule.variables for rule in self._rules)
         self._own_rules: dict[str, Rule] = {}
         self._own_hashes: dict[tuple[str, str], str] = {}
@@ -92,7 +90,7 @@ class Grading:
             except SettingError as error:
                 raise error.under(index) from None
         for case in cases:
-            bound = self._bind(case)
+            bound = self.graders_of(case)
             self.waits = self.waits or any(each.grader.waits for each in bound)
         if calls:
             for model in self.models:
@@ -102,13 +100,13 @@ class Grading:
         """One grade per grader, or none when the attempt itself broke."""
         if transcript.error is not None:
             return []
-        return [_graded(bound, case, transcript) for bound in self._bind(case)]
+        return [_graded(bound, case, transcript) for bound in self.graders_of(case)]
 
     def tools_named(self, case: Case) -> list[str]:
         """The tools that the case's graders require, allow or forbid."""
         return [
             str(getattr(tool, "name", tool))
-            for bound in self._bind(case)
+            for bound in self.graders_of(case)
             if "tool" in bound.grader.type
             and isinstance(tools := getattr(bound.grader, "expected", None), list)
             for tool in tools
@@ -121,7 +119,7 @@ class Grading:
         and programs never see a secret, and a mask is what `no-leak` looks for.
         """
         as_said = revealed(transcript, transcript.masks)
-        for grade, bound in zip(grades, self._bind(case), strict=True):
+        for grade, bound in zip(grades, self.graders_of(case), strict=True):
             if bound.grader.waits or bound.grader.type == "no-leak":
                 continue
             true = _graded(bound, case, as_said)
@@ -145,7 +143,7 @@ class Grading:
                 grade = crashed(error)
             return finish(grade, bound)
 
-        graders = self._bind(case)
+        graders = self.graders_of(case)
         if sum(bound.grader.waits for bound in graders) <= 1:
             return [await one(bound) for bound in graders]
         # Each is let finish, so that a stop loses no verdict that was being paid for.
@@ -157,24 +155,12 @@ class Grading:
 
     def estimate(self, case: Case) -> tuple[int, float | None]:
         """The paid calls that grading one trial of the case makes, and their cost if known."""
-        estimates = [bound.grader.estimate(case) for bound in self._bind(case)]
+        estimates = [bound.grader.estimate(case) for bound in self.graders_of(case)]
         costs = [cost for _, cost in estimates if cost is not None]
         return sum(n for n, _ in estimates), sum(costs) if len(costs) == len(estimates) else None
 
     def graders_of(self, case: Case) -> Sequence[Bound]:
         """The evaluation's, then those of the case's `checks` in order, then its others."""
-        return self._bind(case)
-
-    def _attach_model(self, grader: Grader) -> Grader:
-        if not hasattr(grader, "with_model"):
-            return grader
-        if self._panel is None:
-            from evalake.graders.judges.panel import Panel
-
-            self._panel = Panel(self._judge, self._tested, self._setting.variables)
-        return self._panel.bind(grader)
-
-    def _bind(self, case: Case) -> list[Bound]:
         kept = self._cases.get(case.id)
         if kept is not None and kept[0] is case:
             return kept[1]
@@ -191,11 +177,20 @@ class Grading:
             raise InputError(f"{_place(case)}: {error}" if case.id else str(error)) from None
         if own:
             taken = set(self._names)
-            bound += [each._replace(name=_unused(each.name, taken)) for each in own]
+            bound += [each._replace(name=unused_name(each.name, taken)) for each in own]
         if len(self._cases) >= _KEPT_CASES:
             self._cases.clear()
         self._cases[case.id] = case, bound
         return bound
+
+    def _attach_model(self, grader: Grader) -> Grader:
+        if not hasattr(grader, "with_model"):
+            return grader
+        if self._panel is None:
+            from evalake.graders.judges.panel import Panel
+
+            self._panel = Panel(self._judge, self._tested, self._setting.variables)
+        return self._panel.bind(grader)
 
     def _own_graders(self, case: Case) -> list[Bound]:
         """Those of the case's `checks`, `expected_tool_calls` and `expected`."""
@@ -211,7 +206,6 @@ class Grading:
         expected = case.get("expected")
         if self._plan is not None or isinstance(expected, dict):
             from evalake.graders.expectations import graders_for
-            from evalake.parsing.expected import is_expected
 
             own += map(self._expectation, graders_for(case, self._plan))
             expected = None if is_expected(expected) else expected
@@ -291,41 +285,3 @@ def _check_variables(rule: Rule, cases: Sequence[Case]) -> None:
 
 def _place(case: Case) -> str:
     return f'{case.place}, case "{case.id}"' if case.place else f'case "{case.id}"'
-
-
-def _names(rules: list[Rule]) -> list[str]:
-    """A name never depends on a position, so it never passes from one grader to another."""
-    given = [rule.options.get("name") for rule in rules]
-    for index, name in enumerate(given):
-        if name and name in given[:index]:
-            raise SettingError(f'two graders are named "{name}"', (index, "name"))
-    names = [name or rule.label for name, rule in zip(given, rules, strict=True)]
-    for lengthen in (_with_main_option, _with_options_hash):
-        uses = Counter(names)
-        names = [
-            lengthen(name, rule) if uses[name] > 1 and not own else name
-            for name, own, rule in zip(names, given, rules, strict=True)
-        ]
-    taken: set[str] = set()
-    return [_unused(name, taken) for name in names]
-
-
-def _with_main_option(name: str, rule: Rule) -> str:
-    main = next((key for key in _MAIN_OPTIONS if key in rule.written), None)
-    if main is None:
-        return name
-    detail = " ".join(as_text(redact(rule.written[main])).split())
-    return f"{name}: {detail if len(detail) <= _NAME_DETAIL else detail[:_NAME_DETAIL] + '…'}"
-
-
-def _with_options_hash(name: str, rule: Rule) -> str:
-    return f"{name} #{content_hash(rule.written, 2)}"
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    unique, number = name, 1
-    while unique in taken:
-        number += 1
-        unique = f"{name} #{number}"
-    taken.add(unique)
-    return unique
