@@ -7,7 +7,6 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -20,7 +19,7 @@ from evalake.datasets.fields import COMMON_NAMES, SHAPES
 from evalake.datasets.rows import format_of, read_rows
 from evalake.datasets.source import MAX_FILE_SIZE, Row, Source
 from evalake.datasets.spec import DatasetSpec
-from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
+from evalake.datasets.tables import column_names, header_of
 from evalake.errors import InputError
 from evalake.parsing.text import as_text, fold
 from evalake.records import content_hash
@@ -118,12 +117,11 @@ def _add_to_table(source: Source, usual: str, records: Sequence[Record]) -> list
     names = COMMON_NAMES | keys.keys()
     layout, text = open_delimited(source, usual, names)
     lines = list(parse_lines(text, layout, source.name))
-    sample = list(islice(filled(lines), SAMPLE_ROWS))
-    start, header = sample[find_header(sample, names)] if sample else (0, [])
+    start, header = header_of(lines, names)
     columns = column_names(header, source.name)
     new = [name for key, name in keys.items() if key not in map(fold, columns)]
     rows = [cells_of(record, [*columns, *new], source.name) for record in records]
-    if not sample:
+    if not header:
         _append(source.path, format_rows([new, *rows], layout))
         return []
     if not new and layout.quoted:

@@ -57,6 +57,12 @@ def find_header(sample: Sequence[Line], names: Collection[str]) -> int:
     return 0
 
 
+def header_of(lines: Iterable[Line], names: Collection[str]) -> Line:
+    """The line that names the columns. It has no cells when the table is empty."""
+    sample = list(islice(filled(lines), SAMPLE_ROWS))
+    return sample[find_header(sample, names)] if sample else (0, [])
+
+
 def table_rows(
     lines: Iterable[Line], place: str, names: Collection[str], overflow_hint: str = ""
 ) -> Iterator[Row]:

@@ -4,7 +4,6 @@ import zipfile
 from collections.abc import Collection, Iterator
 from datetime import datetime, time
 from decimal import Decimal
-from itertools import islice
 
 from python_calamine import (
     CalamineError,
@@ -17,7 +16,7 @@ from python_calamine import (
 
 from evalake.datasets.number_formats import apply_number_formats
 from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
-from evalake.datasets.tables import SAMPLE_ROWS, Line, count_known, filled, find_header, table_rows
+from evalake.datasets.tables import Line, count_known, header_of, table_rows
 from evalake.errors import InputError, suggest
 from evalake.parsing.text import fold
 
@@ -54,16 +53,9 @@ def _choose(
     ]
     if len(shown) < 2:
         return (shown or titles)[0]
-    samples = {
-        title: sample
-        for title in shown
-        if (sample := list(islice(filled(_lines(workbook, title)), SAMPLE_ROWS)))
-    }
-    likely = [
-        title
-        for title, sample in samples.items()
-        if count_known(sample[find_header(sample, names)][1], names)
-    ] or list(samples)
+    headers = {title: header_of(_lines(workbook, title), names)[1] for title in shown}
+    likely = [title for title in shown if count_known(headers[title], names)]
+    likely = likely or [title for title in shown if headers[title]]
     if len(likely) > 1:
         raise InputError(
             f"{name}: several sheets could hold the cases ({', '.join(likely)}). "

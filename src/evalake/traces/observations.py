@@ -53,9 +53,7 @@ def read_score(raw: Any) -> Score:
     if kind == "BOOLEAN":
         value = bool(value)
     elif kind not in (None, "NUMERIC"):  # older APIs keep a number beside the label
-        value = (
-            first(score, ("longstringvalue", "stringvalue")) or score.get("stringvalue") or value
-        )
+        value = score.get("longstringvalue") or score.get("stringvalue") or value
     return Score(
         name=str(score.get("name")),
         value=value,

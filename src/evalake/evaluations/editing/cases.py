@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from evalake.datasets.documents import COMMENT_LINE, find_records
 from evalake.datasets.fields import COMMON_NAMES
 from evalake.datasets.rows import SUFFIXES, format_of
 from evalake.datasets.source import Source
-from evalake.datasets.tables import SAMPLE_ROWS, column_names, filled, find_header
+from evalake.datasets.tables import column_names, header_of
 from evalake.errors import InputError, KeyPath, NotFoundError, suggest
 from evalake.evaluations.editing.text import rewrite_json, rewrite_yaml, to_yaml
 from evalake.evaluations.editing.values import key_in, value_at, with_value
@@ -155,8 +154,7 @@ def _edited_lines(text: str, name: str, changes: RowChanges) -> str:
 def _edited_table(source: Source, text: str, usual: str, changes: RowChanges) -> str:
     layout, read = open_delimited(source, usual, changes.names)
     rows = list(parse_lines(read, layout, source.name))
-    sample = list(islice(filled(rows), SAMPLE_ROWS))
-    header_line, header = sample[find_header(sample, changes.names)] if sample else (0, [])
+    header_line, header = header_of(rows, changes.names)
     columns = column_names(header, source.name)
     records = [*filter(None, changes.changed.values()), *changes.added]
     given = {fold(k): k for record in records for k, v in record.items() if v not in (None, "")}
@@ -188,7 +186,7 @@ def _edited_table(source: Source, text: str, usual: str, changes: RowChanges) ->
         fields = changes.changed.get(start, {name: name for name in new if cells == header})
         made = "" if fields is None else row(_raw_cells(body, layout), fields) + whole[len(body) :]
         lines[start - 1 : end - 1] = [made] + [""] * (end - start - 1)
-    heading = [] if sample else [row([], {name: name for name in new})]
+    heading = [] if header else [row([], {name: name for name in new})]
     return _appended("".join(lines), heading + [row([], record) for record in changes.added])
 
 
