@@ -105,3 +105,9 @@ def test_a_bad_cell_names_its_file_row_and_column(load, column, cell, cause):
 
     with pytest.raises(InputError, match=f'a.csv, line 2, column "{column}": .*{cause}'):
         load("a.csv", f'input,{column}\nx,"{quoted}"\n')
+
+
+def test_a_cell_of_expectations_may_spell_its_keys_as_a_jsonl_file_may(load):
+    (case,) = load("a.csv", 'input,expected\nHi,"{""maxToolCalls"": 1}"\n')
+
+    assert case.fields["expected"] == {"maxToolCalls": 1}

@@ -209,3 +209,10 @@ def test_the_openai_evals_files_load(shared_data):
     counts = [len(load_cases(DatasetSpec(path=path.name), path.parent)) for path in files]
 
     assert counts == [50, 10, 3, 10, 9, 183]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_json_file_may_hold_one_record_a_line(load, ending):
+    cases = load("a.json", f'{{"input": "a"}}{ending}{{"input": "b"}}{ending}')
+
+    assert [case.fields["input"] for case in cases] == ["a", "b"]

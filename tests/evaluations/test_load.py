@@ -30,6 +30,7 @@ graders:
         ),
         ("base_url:", "max_steps: 0, base_url:", "line 5: variants.v1.max_steps: Expected a whole"),
         ("name: support", "name:\xa0support", "no-break spaces"),
+        ("name: support", "// ours\nname: support", "Start a comment with #"),
         ("name: support", "```yaml", "Remove the ``` lines"),
         ("type: contains", "type: contians", 'unknown grader "contians". Did you mean "contains"?'),
         (

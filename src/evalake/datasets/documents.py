@@ -13,6 +13,7 @@ from evalake.parsing.text import fold
 from evalake.parsing.yaml import load_yaml, plain
 
 _LIST_KEYS = ("cases", "records", "data")
+_ONE_LINE = re.compile(r"\s*+[^\r\n]++[\r\n]\s*+")
 COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 
 
@@ -65,7 +66,7 @@ def read_json(source: Source) -> Any:
     try:
         return load_json(text)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data" and error.colno == 1 and "\n" not in text[: error.pos].strip():
+        if error.msg == "Extra data" and _ONE_LINE.fullmatch(text, 0, error.pos):
             return [document for _, document in _json_lines(source)]
         raise json_error(f"{source.name}, line {error.lineno}", error) from None
 

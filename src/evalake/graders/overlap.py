@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from evalake.graders.base import Grader
 from evalake.graders.text import comparable
+from evalake.graders.tools import NOT_RECORDED
 from evalake.parsing.json import decode_json
 from evalake.parsing.settings import Share
 from evalake.parsing.text import as_text
@@ -31,7 +32,7 @@ class ToolOutputReferenced(Grader, frozen=True, kw_only=True):
         outputs: list[Any] = [m.content for m in transcript.messages if m.role == "tool"]
         if not outputs:
             if transcript.tool_calls is None:
-                return Grade.errored("the target does not report its tool calls")
+                return Grade.errored(NOT_RECORDED)
             outputs = [call.error or call.result for call in transcript.tool_calls]
         given = [terms for each in outputs if each is not None and (terms := _terms(_spaced(each)))]
         if not given:

@@ -91,6 +91,8 @@ def load_yaml(text: str, name: str) -> Any:
             hint = " Indent with spaces, not tabs."
         elif text.lstrip().startswith("```"):
             hint = " Remove the ``` lines around it."
+        elif re.search(r"^[ \t]*//", text, re.MULTILINE):
+            hint = " Start a comment with #, not //."
         elif "\xa0" in text:
             hint = " The file holds no-break spaces, as pasted text does. Retype them as spaces."
         cause = ", ".join(filter(None, (error.context, error.problem)))
