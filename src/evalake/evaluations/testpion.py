@@ -11,6 +11,7 @@ from evalake.models.spec import ModelSpec
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.templates import MissingVariable, lookup
 from evalake.records import Case, content_hash
+from evalake.records.cases import ANSWERED
 from evalake.targets.spec import VariantSpec
 
 RAG_PROMPT = (
@@ -71,14 +72,11 @@ def rag_case(case: Case, spec: EvaluationSpec) -> Case:
         fields.setdefault("input", question)
     if (answer := _first(case, "answer")) is not None:
         fields.setdefault("output", answer)
+        if answer != "" and spec.model is not None:
+            fields[ANSWERED] = True
     if contexts := read_contexts(case.get("contexts")):
         fields["contexts_with_ids"] = "\n".join(f"[{each.id}] {each.text}" for each in contexts)
-    return replace(
-        case,
-        fields=fields,
-        input_hash=content_hash([case.input_hash, question]),
-        answered=spec.model is not None and answer not in (None, ""),
-    )
+    return replace(case, fields=fields, input_hash=content_hash([case.input_hash, question]))
 
 
 def _first(case: Case, *names: str) -> Any:

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 # Besides the variables of its templates, these fields shape what a target is asked.
 CONVERSATION_FIELDS = ("follow_ups", "customer", "tool_results")
+# Set on a case whose `output` stands for a model's answer, so that no model is called.
+ANSWERED = "answered_in_dataset"
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -25,8 +27,6 @@ class Case(Struct, frozen=True, kw_only=True):
     """Covers the input and the expectations, but not the title, tags or recorded answers."""
     place: str = ""
     """Where the case was read, for messages: `cases.csv, line 4`."""
-    answered: bool = False
-    """Its `output` stands for a model's answer, so no model is called."""
 
     def get(self, name: str) -> Any:
         """A field's value, or None when it is absent or an empty cell."""

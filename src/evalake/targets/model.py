@@ -10,6 +10,7 @@ from evalake.models.model import Completion, Model
 from evalake.models.spec import ModelSpec
 from evalake.parsing.text import as_text
 from evalake.records import Case, Message, Transcript, Turn
+from evalake.records.cases import ANSWERED
 from evalake.targets import credentials
 from evalake.targets.base import Estimate
 from evalake.targets.conversation import Conversation, LiveVariant
@@ -34,17 +35,17 @@ class ModelVariant(LiveVariant):
         return OwnAnswers(self.name, self.spec, self.context)
 
     async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
-        if not case.answered:
+        if not case.get(ANSWERED):
             return await super().answer(case, trial, session)
         transcript = await self._own.answer(case, trial, session)
         transcript.notes = ["This is the case's own answer. The model was not called."]
         return transcript
 
     def request_hash(self, case: Case) -> str:
-        return self._own.request_hash(case) if case.answered else super().request_hash(case)
+        return self._own.request_hash(case) if case.get(ANSWERED) else super().request_hash(case)
 
     def estimate(self, case: Case) -> Estimate:
-        return self._own.estimate(case) if case.answered else super().estimate(case)
+        return self._own.estimate(case) if case.get(ANSWERED) else super().estimate(case)
 
     async def _reply(self, talk: Conversation) -> None:
         transcript, spec = talk.transcript, self.spec
