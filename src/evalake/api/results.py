@@ -1,5 +1,6 @@
 """One run's results, and one case's."""
 
+import shlex
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -137,3 +138,11 @@ def get_result(run: str, case_id: str, *, workspace: WorkspaceLike = None) -> Ca
         if variant in (None, result.variant)
     ]
     return CaseDetail(found.run_id, cases[0], details)
+
+
+def resume_command(run: Run) -> str:
+    if run.kind == "regrade":
+        return f"evalake regrade {run.parent_run_id}"
+    environment = ["-e", run.environment] if run.environment else []
+    command = ["pipeline", "run", "--night"] if run.kind == "night" else ["run"]
+    return shlex.join(["evalake", *command, run.path or run.evaluation, *environment, "--resume"])

@@ -3,8 +3,9 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import msgspec
 import typer
@@ -20,14 +21,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 # A cell is a value, or a value with a Rich style such as "red".
 Cell = object | tuple[object, str]
 
-LABEL_STYLES = {
-    "pass": "green",
-    "warn": "yellow",
-    "fail": "red",
-    "errored": "magenta",
-    "not_evaluated": "dim",
+# Labels, statuses, changes, ratings and verdicts. Any other is yellow.
+_STYLES = {
+    **dict.fromkeys(("pass", "passed", "improved", "good", "ready"), "green"),
+    **dict.fromkeys(("fail", "failed", "regressed", "bad", "blocked"), "red"),
+    **dict.fromkeys(("errored", "broken"), "magenta"),
+    **dict.fromkeys(("not_evaluated", "skipped"), "dim"),
 }
-
 # The widest column that never wraps: room for a run's id, so that it can be copied.
 _UNWRAPPED = 30
 
@@ -48,6 +48,42 @@ def say(text: str = "", style: str | None = None, *, err: bool = False) -> None:
         console(err).print(_text((text, style)), soft_wrap=True)
     else:
         typer.echo(printable(text), err=err)
+
+
+def warn(warnings: Iterable[str], *, err: bool = False) -> None:
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow", err=err)
+
+
+def say_more(left_out: int) -> None:
+    if left_out > 0:
+        say(f"... and {left_out:,} more. Raise --limit to see them.", "dim")
+
+
+def style_of(word: str) -> str:
+    return _STYLES.get(word, "yellow")
+
+
+def styled(word: str | None) -> Cell:
+    return word and (word, style_of(word))
+
+
+def brief(text: str | None, limit: int = 50) -> str:
+    """A text as one short line of a table."""
+    line = " ".join((text or "")[: 10 * limit].split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def exit_with(finished: Sequence[tuple[Any, int]], as_json: bool, name: str = "runs") -> NoReturn:
+    """End a command that had a document and an exit code for each evaluation."""
+    documents, codes = zip(*finished, strict=True)
+    if as_json:
+        print_json(documents[0] if len(documents) == 1 else {name: documents})
+    raise typer.Exit(FAILED if FAILED in codes else max(codes))
 
 
 def table(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from shlex import join
 from typing import NamedTuple
 
-from evalake.api.results import RunResult
+from evalake.api.results import RunResult, resume_command
 from evalake.parsing.text import as_text
 from evalake.pytest_plugin.running import Cell
 from evalake.records import PASSING, GradedTrial, Label
@@ -26,9 +26,9 @@ class Outcome(NamedTuple):
 def read_outcomes(result: RunResult, cells: Collection[Cell]) -> dict[Cell, Outcome]:
     run = result.run
     if run.status != "finished":
-        environment = ["-e", run.environment] if run.environment else []
-        resume = join(["evalake", "run", run.path or run.evaluation, *environment, "--resume"])
-        message = f"{run.stop_reason}\nThe answers so far are kept. Finish with: {resume}"
+        message = (
+            f"{run.stop_reason}\nThe answers so far are kept. Finish with: {resume_command(run)}"
+        )
         return dict.fromkeys(cells, Outcome("errored", message, run.run_id))
     rows = result.results.select("variant", "case_id", "label", "score").iter_rows()
     outcomes = {

@@ -5,16 +5,14 @@ from typing import Annotated
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import RunName
+from evalake.cli.options import Against, RunName
 from evalake.cli.output import PASSED, UNDECIDED, Json, print_json, say
 
 
 @app.command()
 def behaviour(
     run: RunName,
-    baseline: Annotated[
-        str, typer.Option(metavar="RUN", help="The run, baseline or RUN:VARIANT to compare with.")
-    ],
+    baseline: Against,
     every_line: Annotated[
         bool, typer.Option("--all", help="List the cases that moved on unflagged lines too.")
     ] = False,
@@ -29,7 +27,7 @@ def behaviour(
     evalake behaviour last:v2 --baseline last:v1 --all
     """
     from evalake.api import behaviour as api
-    from evalake.cli.change_test_view import show_sections
+    from evalake.cli.views.change_tests import show_sections
     from evalake.reports.behaviour import behaviour_sections
 
     compared = api.behaviour(run, baseline)

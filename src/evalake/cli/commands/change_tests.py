@@ -10,8 +10,32 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction, Concurrency, Environment, File, MaxCost, Trials
-from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say, table
+from evalake.cli.options import (
+    REPORT_DIR,
+    AllowProduction,
+    Concurrency,
+    Environment,
+    File,
+    Files,
+    MaxCost,
+    OnlyEvaluation,
+    ReportDir,
+    Reports,
+    Trials,
+    report_suffixes,
+)
+from evalake.cli.output import (
+    FAILED,
+    PASSED,
+    UNDECIDED,
+    Json,
+    brief,
+    exit_with,
+    print_json,
+    say,
+    table,
+)
+from evalake.cli.progress import showing_progress
 from evalake.errors import EvalakeError, InputError
 
 if TYPE_CHECKING:
@@ -32,9 +56,7 @@ def _text(metavar: str, help: str) -> Any:
 
 @app.command(epilog="Example: evalake test support.yaml --candidate v2 --export report.html")
 def test(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="An evaluation's file or name, or a folder.")
-    ],
+    file: Files,
     candidate: Annotated[
         str | None, _text("V", "By default, the production variant as it stands now.")
     ] = None,
@@ -61,11 +83,8 @@ def test(
     environment: Environment = None,
     allow_production: AllowProduction = False,
     export: Exports = None,
-    report: Annotated[
-        list[str] | None,
-        typer.Option("--report", "-r", metavar="FORMAT", help="Write the report to --report-dir."),
-    ] = None,
-    report_dir: Annotated[Path, _text("DIR", "Where -r writes.")] = Path("evalake-reports"),
+    report: Reports = None,
+    report_dir: ReportDir = REPORT_DIR,
     as_json: Json = False,
 ) -> None:
     """Test a change: production against a candidate, gated.
@@ -75,12 +94,11 @@ def test(
     from evalake.api.change_tests import prepare_test
     from evalake.api.runs import load_all
     from evalake.api.terms import Terms
-    from evalake.cli.progress import showing_progress
     from evalake.gate.sides import Overrides
     from evalake.parsing.files import read_text
-    from evalake.reports.change_test_files import SUFFIXES, format_named
+    from evalake.reports.change_test_files import format_named
 
-    suffixes = [SUFFIXES[format_named(name)] for given in report or () for name in given.split(",")]
+    suffixes = report_suffixes(report, but=("jsonl", "zip"))
     for path in export or ():
         format_named(path.suffix.lstrip("."))
     system = read_text(system_file) if system_file else None
@@ -120,21 +138,17 @@ def test(
         terms = terms.less(found.cost_usd)
         paths = [*(export or ()), *(report_dir / f"{found.test_id}.{end}" for end in suffixes)]
         _present(found, paths, as_json)
-    if as_json:
-        print_json(done[0] if len(done) == 1 else {"tests": done})
-    codes = [exit_code(each) for each in done]
-    raise typer.Exit(FAILED if FAILED in codes else max(codes))
+    exit_with([(each, exit_code(each)) for each in done], as_json, "tests")
 
 
 @app.command(epilog="Example: evalake tests support")
 def tests(
-    evaluation: Annotated[str | None, typer.Argument(help="Only this evaluation's.")] = None,
+    evaluation: OnlyEvaluation = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
     as_json: Json = False,
 ) -> None:
     """List the stored change tests, newest first."""
     from evalake.api.change_tests import list_change_tests
-    from evalake.reports.text import cut
 
     found = list_change_tests(evaluation, limit=limit)
     if as_json:
@@ -142,7 +156,7 @@ def tests(
     if not found.height:
         return say("No change tests yet. Start one with: evalake test FILE")
     columns = ("test_id", "evaluation", "candidate_name", "stage", "verdict", "summary")
-    rows = [(*row[:-1], cut(row[-1], 90)) for row in found.select(columns).iter_rows()]
+    rows = [(*row[:-1], brief(row[-1], 90)) for row in found.select(columns).iter_rows()]
     return table(("test", "evaluation", "candidate", "stage", "verdict", "why"), rows)
 
 
@@ -179,7 +193,7 @@ def diff(
 ) -> None:
     """Show what differs between two variants."""
     from evalake.api.change_tests import variant_diff
-    from evalake.cli.change_test_view import show_parts
+    from evalake.cli.views.change_tests import show_parts
     from evalake.reports.change_test import diff_parts
 
     changes = variant_diff(file, before, after, base=base, environment=environment)
@@ -196,7 +210,7 @@ def exit_code(test: "ChangeTest") -> int:
 
 def _present(test: "ChangeTest", paths: Sequence[Path], as_json: bool, show: bool = True) -> None:
     from evalake.api.change_tests import export_change_test
-    from evalake.cli.change_test_view import show_test
+    from evalake.cli.views.change_tests import show_test
 
     if show and not as_json:
         show_test(test)

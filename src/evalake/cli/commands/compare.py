@@ -1,19 +1,15 @@
 """`evalake compare` and `evalake matrix`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import RunName
+from evalake.cli.options import Against, RunName
 from evalake.cli.output import Json, print_json, say
 
-if TYPE_CHECKING:
-    from evalake.comparison.outcome import Comparison
-
-_BASELINE_HELP = "The run, baseline or RUN:VARIANT to compare with."
-_CASES_SHOWN, _ROWS_SHOWN = 10, 50
+_ROWS_SHOWN = 50
 
 Threshold = Annotated[
     float, typer.Option(metavar="X", help="A score that moves by more than this has changed.")
@@ -23,7 +19,7 @@ Threshold = Annotated[
 @app.command()
 def compare(
     run: RunName,
-    baseline: Annotated[str, typer.Option(metavar="RUN", help=_BASELINE_HELP)],
+    baseline: Against,
     threshold: Threshold = 0.05,
     max_regressions: Annotated[
         int, typer.Option(min=0, metavar="N", help="How many regressions still pass.")
@@ -56,6 +52,7 @@ def compare(
     evalake compare last:v2 --baseline last:v1 --max-regressions 3
     """
     from evalake.api import comparisons
+    from evalake.cli.views.comparisons import show_comparison
 
     result = comparisons.compare(
         run,
@@ -80,7 +77,9 @@ def matrix(
         list[str] | None,
         typer.Argument(metavar="RUN", help="Up to 20 runs, or RUN:VARIANT. Default: last."),
     ] = None,
-    baseline: Annotated[str | None, typer.Option(metavar="RUN", help=_BASELINE_HELP)] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Set each cell against this run's.")
+    ] = None,
     threshold: Threshold = 0.05,
     filter: Annotated[
         str,
@@ -126,7 +125,7 @@ def matrix(
     evalake matrix support-v1 support-v2 --export matrix.html
     """
     from evalake.api import comparisons, exports
-    from evalake.cli import comparisons as show
+    from evalake.cli.views.comparisons import show_matrix
 
     result = comparisons.matrix(
         runs or "last",
@@ -147,12 +146,6 @@ def matrix(
         tags = {"by_tag": result.by_tag} if by_tag else {}
         print_json(result.to_json() | tags | ({"export": str(export)} if export else {}))
     elif export:
-        say(f"Saved {export}. Cases: {result.total:,}.")
+        say(f"Wrote {export}. Cases: {result.total:,}.")
     else:
-        show.matrix(result, by_tag)
-
-
-def show_comparison(result: "Comparison", limit: int | None = None) -> None:
-    from evalake.cli import comparisons as show
-
-    show.comparison(result, _CASES_SHOWN if limit is None else limit)
+        show_matrix(result, by_tag)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.output import Json, print_json, say, table
+from evalake.cli.output import Json, brief, print_json, say, table
 from evalake.errors import InputError
 
 datasets = typer.Typer(help="See how a dataset is read, or add a case to it.", no_args_is_help=True)
@@ -88,12 +88,6 @@ def add(
     say(f"Added case {added.cases:,} to {added.path}.")
     if added.new_columns:
         say(f"New columns: {', '.join(added.new_columns)}")
-
-
-def brief(text: str, limit: int = 50) -> str:
-    """A text as one short line of a table."""
-    line = " ".join(text[: 10 * limit].split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
 def _parse_row(text: str) -> dict[str, Any]:

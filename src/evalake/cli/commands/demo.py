@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.output import Json, print_json, say
+from evalake.cli.output import Json, print_json, say, style_of
 
 if TYPE_CHECKING:
     from evalake.records.change_tests import ChangeTest
@@ -48,12 +48,11 @@ def demo(
 
 
 def _show(test: "ChangeTest") -> None:
-    from evalake.cli.change_test_view import show_parts
+    from evalake.cli.views.change_tests import show_parts
     from evalake.reports import wording
     from evalake.reports.change_test import sections
 
-    tone = "green" if test.verdict == "ready" else "red"
-    say(f"{test.verdict.upper()}: {test.summary}", f"bold {tone}")
+    say(f"{test.verdict.upper()}: {test.summary}", f"bold {style_of(test.verdict)}")
     for summary in filter(None, (test.production_summary, test.candidate_summary)):
         say(f"  {summary.variant}: {wording.passes(summary)} passed")
     for section in sections(test, cards=2, rows=10):

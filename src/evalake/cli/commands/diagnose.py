@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction, Concurrency, MaxCost
+from evalake.cli.options import AllowProduction, Cases, Concurrency, MaxCost
 from evalake.cli.output import UNDECIDED, Json, print_json, say
+from evalake.cli.progress import showing_progress
+from evalake.reports import text
 
 
 @app.command(epilog="Example: evalake diagnose last --case late-return")
@@ -17,7 +19,7 @@ def diagnose(
             metavar="TEST_ID | RUN", help="A change test, or a run with :VARIANT for one column."
         ),
     ] = "last",
-    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,
+    case: Cases = None,
     baseline: Annotated[
         str | None,
         typer.Option(metavar="RUN", help="What passes the cases. By default, production."),
@@ -42,9 +44,7 @@ def diagnose(
     It changes no file and no verdict. Exits 3 when it was cut short.
     """
     from evalake.api import diagnoses
-    from evalake.cli.change_test_view import show_parts
-    from evalake.cli.progress import showing_progress
-    from evalake.reports import text
+    from evalake.cli.views.change_tests import show_parts
     from evalake.reports.diagnoses import diagnosis_parts, true_rate
 
     with showing_progress() as on_progress:

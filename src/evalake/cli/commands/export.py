@@ -33,4 +33,4 @@ def export(
     if as_json:
         print_json({"path": str(written), "bytes": written.stat().st_size})
     else:
-        say(f"Saved {written}.")
+        say(f"Wrote {written}")

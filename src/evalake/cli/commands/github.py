@@ -5,6 +5,7 @@ import typer
 from evalake.cli.app import app
 from evalake.cli.commands.change_tests import exit_code
 from evalake.cli.output import BAD_INPUT, PASSED, UNDECIDED, Json, print_json, say
+from evalake.cli.progress import showing_progress
 from evalake.errors import EvalakeError, InputError
 
 github = typer.Typer(
@@ -30,8 +31,7 @@ def cache(as_json: Json = False) -> None:
 @github.command(epilog="Example: EVALAKE_INPUT_EVALUATION=support.yaml evalake github run")
 def run(as_json: Json = False) -> None:
     """Test the change and report it on the pull request, or record production."""
-    from evalake.cli.change_test_view import show_test
-    from evalake.cli.progress import showing_progress
+    from evalake.cli.views.change_tests import show_test
     from evalake.github import action
     from evalake.github.job import Job, plain_log
     from evalake.parsing.secrets import redact

@@ -1,20 +1,15 @@
 """Commands that look at the workspace and the store."""
 
 import sys
-from datetime import datetime
 from typing import Annotated
 
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import RunName
-from evalake.cli.output import Cell, Json, print_json, say, table
+from evalake.cli.options import OnlyEvaluation, RunName
+from evalake.cli.output import Cell, Json, print_json, say, say_more, table, when
 from evalake.reports import text
 
-EvaluationName = Annotated[
-    str | None,
-    typer.Argument(metavar="EVALUATION", help="Only this evaluation.", show_default=False),
-]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the newest N.")]
 SHOWN_RUNS = 30
 SHOWN_ROWS = 200
@@ -52,7 +47,7 @@ def list_command(as_json: Json = False) -> None:
 
 
 @app.command(epilog="Example: evalake runs support")
-def runs(evaluation: EvaluationName = None, limit: Limit = None, as_json: Json = False) -> None:
+def runs(evaluation: OnlyEvaluation = None, limit: Limit = None, as_json: Json = False) -> None:
     """List runs, newest first."""
     from evalake.api.history import list_runs
 
@@ -83,24 +78,14 @@ def runs(evaluation: EvaluationName = None, limit: Limit = None, as_json: Json =
                 text.cost(r["cost_usd"]),
             ]
         )
-    headers = [
-        "run",
-        "evaluation",
-        "kind",
-        "status",
-        "environment",
-        "passed",
-        "failed",
-        "errored",
-        "cost",
-    ]
-    table(headers, rows, right=headers[5:])
-    return _say_more(found.height - len(rows))
+    numbers = ["passed", "failed", "errored", "cost"]
+    table(["run", "evaluation", "kind", "status", "environment", *numbers], rows, right=numbers)
+    return say_more(found.height - len(rows))
 
 
 @app.command(epilog="Example: evalake history support --by-grader")
 def history(
-    evaluation: EvaluationName = None,
+    evaluation: OnlyEvaluation = None,
     by_grader: Annotated[bool, typer.Option("--by-grader", help="A row per grader.")] = False,
     limit: Limit = None,
     as_json: Json = False,
@@ -139,7 +124,7 @@ def history(
         rows,
         right=numbers,
     )
-    return _say_more(len(run_ids) - len(newest))
+    return say_more(len(run_ids) - len(newest))
 
 
 @app.command(epilog="Example: evalake baselines")
@@ -176,7 +161,7 @@ def show(
 ) -> None:
     """Show a run, or one case of it with every answer and grade."""
     from evalake.api.results import get_result, get_run
-    from evalake.cli.views import show_case, show_run
+    from evalake.cli.views.runs import show_case, show_run
 
     if case_id is None:
         result = get_run(run)
@@ -206,17 +191,6 @@ def sql(
         rows[:SHOWN_ROWS],
         right=[c for c, kind in found.schema.items() if kind.is_numeric()],
     )
-    return (
+    if len(rows) > SHOWN_ROWS:
         say(f"The first {SHOWN_ROWS} rows. --json gives them all.")
-        if len(rows) > SHOWN_ROWS
-        else None
-    )
-
-
-def when(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
-
-
-def _say_more(runs: int) -> None:
-    if runs:
-        say(f"... and {text.plural(runs, 'earlier run')}. --limit shows more.")
+    return None

@@ -4,24 +4,44 @@ import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import typer
 
+from evalake.cli.afterwards import Afterwards, running
 from evalake.cli.app import app
-from evalake.cli.commands.runs import Afterwards, Files, ReportDir, Reports, exit_with, running
 from evalake.cli.options import (
+    REPORT_DIR,
     AllowProduction,
     Concurrency,
     Dask,
     Environment,
     File,
+    Files,
     MaxCost,
+    OnlyEvaluation,
+    ReportDir,
+    Reports,
+    Resume,
     Shards,
+    report_suffixes,
 )
-from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say, table
+from evalake.cli.output import (
+    FAILED,
+    PASSED,
+    UNDECIDED,
+    Json,
+    brief,
+    exit_with,
+    print_json,
+    say,
+    style_of,
+    styled,
+    table,
+    warn,
+)
+from evalake.cli.progress import showing_progress
 from evalake.errors import Stopped
 
 if TYPE_CHECKING:
@@ -37,7 +57,6 @@ app.add_typer(
     epilog="Example: evalake pipeline dev",
 )
 
-_STYLES = {"ready": "green", "blocked": "red", "undecided": "yellow", "broken": "magenta"}
 _ABSOLUTE_RULES = ("min_score", "min_pass_rate", "must_pass_tags")
 
 
@@ -51,13 +70,11 @@ def run(
     dask: Dask = None,
     concurrency: Concurrency = None,
     max_cost: MaxCost = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Finish the last run, paying only for missing trials.")
-    ] = False,
+    resume: Resume = False,
     environment: Environment = None,
     allow_production: AllowProduction = False,
     report: Reports = None,
-    report_dir: ReportDir = Path("evalake-reports"),
+    report_dir: ReportDir = REPORT_DIR,
     as_json: Json = False,
 ) -> None:
     """Run every variant once, as `run` does, but as Dagster assets."""
@@ -65,7 +82,7 @@ def run(
     from evalake.pipelines.once import Launch
     from evalake.runner import shards as sharding
 
-    afterwards = Afterwards(None, None, report or (), report_dir, as_json)
+    afterwards = Afterwards(None, None, report_suffixes(report), report_dir, as_json)
     launch = Launch(
         night=night,
         resume=resume,
@@ -112,7 +129,7 @@ def dev(
             cron, zone = each.schedule.cron, each.schedule.timezone
             say(f"{each.name}: {f'nights at {cron} ({zone})' if cron else 'no schedule'}", err=True)
             if each.error:
-                say(f"Warning: {each.error}", "yellow", err=True)
+                warn([each.error], err=True)
 
     raise typer.Exit(UNDECIDED if serve(Workspace.find(), port, on_load) else PASSED)
 
@@ -128,7 +145,6 @@ def accept(
 ) -> None:
     """Make the last night the anchor and `nightly`, whatever its verdict."""
     from evalake.api.nights import accept_night
-    from evalake.cli.progress import showing_progress
 
     with showing_progress() as on_progress:
         anchor = accept_night(
@@ -146,12 +162,11 @@ def accept(
 
 @pipeline.command(epilog="Example: evalake pipeline nights support")
 def nights(
-    evaluation: Annotated[str | None, typer.Argument(help="Only this evaluation's.")] = None,
+    evaluation: OnlyEvaluation = None,
     as_json: Json = False,
 ) -> None:
     """List the nights and their verdicts, newest first."""
     from evalake.api.nights import list_nights
-    from evalake.reports.text import cut
 
     found = list_nights(evaluation)
     if as_json:
@@ -161,7 +176,7 @@ def nights(
     rows = found.select("night_id", "evaluation", "verdict", "summary").iter_rows()
     return table(
         ("night", "evaluation", "verdict", "why"),
-        [(id_, name, (v, _STYLES[v]), cut(why, 120)) for id_, name, v, why in rows],
+        [(id_, name, styled(v), brief(why, 120)) for id_, name, v, why in rows],
     )
 
 
@@ -195,7 +210,7 @@ def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int
     from evalake.api.change_tests import get_change_test
     from evalake.api.nights import find_night
     from evalake.api.nights.baselines import NightBaselines
-    from evalake.cli.change_test_view import show_parts
+    from evalake.cli.views.change_tests import show_parts
     from evalake.reports.change_test import sections
 
     night, workspace = find_night(stages.store, stages.first_id), stages.evaluation.workspace
@@ -203,10 +218,10 @@ def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int
     ids = {"nightly": night.nightly_test_id, "anchor": night.anchor_test_id}
     tests = {name: get_change_test(id_, workspace=workspace) for name, id_ in ids.items() if id_}
     if night.webhook_error:
-        say(f"Warning: the webhook could not be told: {night.webhook_error}", "yellow", err=True)
+        warn([f"the webhook could not be told: {night.webhook_error}"], err=True)
     if not as_json:
-        say(f"\n{night.verdict.upper()}: {night.summary}", f"bold {_STYLES[night.verdict]}")
-        rows = [(name, (t.verdict, _STYLES[t.verdict]), t.test_id) for name, t in tests.items()]
+        say(f"\n{night.verdict.upper()}: {night.summary}", f"bold {style_of(night.verdict)}")
+        rows = [(name, styled(t.verdict), t.test_id) for name, t in tests.items()]
         if rows:
             table(("against", "verdict", "evalake report"), rows)
         if blocked := next((test for test in tests.values() if test.regressions), None):

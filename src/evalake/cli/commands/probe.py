@@ -11,6 +11,7 @@ from evalake.cli.app import app
 from evalake.cli.options import AllowProduction, Environment
 from evalake.cli.output import UNDECIDED, Json, print_json, say
 from evalake.errors import InputError
+from evalake.reports.text import cut
 
 if TYPE_CHECKING:
     from evalake.api.probe import Probe
@@ -97,7 +98,7 @@ def _headers(lines: list[str]) -> dict[str, str]:
 def _show(probe: "Probe") -> None:
     _section(f"Sent to {probe.variant}", [probe.message])
     if probe.raw is not None:
-        _section("Raw reply", [_cut(_text(probe.raw, indent=2), _SHOWN_CHARACTERS)])
+        _section("Raw reply", [cut(_text(probe.raw, indent=2), _SHOWN_CHARACTERS)])
     if probe.reply is not None:
         _section("Reply", [probe.reply or "(empty)"])
     if probe.raw is not None or probe.error is None:
@@ -132,7 +133,7 @@ def _also_read(probe: "Probe") -> list[str]:
 
 def _call(call: "ToolCall") -> str:
     outcome = _text(call.result) if call.error is None else f"error: {call.error}"
-    return _cut(f"  {call.name}({_text(call.arguments)}) -> {outcome}", 200)
+    return cut(f"  {call.name}({_text(call.arguments)}) -> {outcome}", 200)
 
 
 def _section(title: str, lines: list[str]) -> None:
@@ -145,7 +146,3 @@ def _section(title: str, lines: list[str]) -> None:
 
 def _text(value: Any, indent: int | None = None) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}... (--json has it all)"

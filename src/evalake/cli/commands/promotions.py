@@ -7,8 +7,10 @@ import msgspec
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.options import AllowProduction, Concurrency, MaxCost
-from evalake.cli.output import Json, print_json, say, table
+from evalake.cli.options import AllowProduction, Concurrency, MaxCost, OnlyEvaluation
+from evalake.cli.output import Json, print_json, say, table, warn, when
+from evalake.cli.progress import showing_progress
+from evalake.reports.text import plural
 
 
 @app.command(epilog='Example: evalake promote last --reason "The old answer was wrong"')
@@ -24,8 +26,6 @@ def promote(
 ) -> None:
     """Make a change test's candidate production."""
     from evalake.api import promotions
-    from evalake.cli.progress import showing_progress
-    from evalake.reports.text import plural
 
     with showing_progress() as on_progress:
         saved = promotions.promote(
@@ -44,14 +44,13 @@ def promote(
         say(f"Made {plural(saved.calls, 'call')} to store enough of its trials for later tests.")
     if saved.rewrote:
         say(f"Changed the production: line of {saved.rewrote}. Commit it.")
-    for warning in saved.warnings:
-        say(f"Note: {warning}", "yellow")
+    warn(saved.warnings)
     return None
 
 
 @app.command(epilog="Example: evalake promotions support")
 def promotions(
-    evaluation: Annotated[str | None, typer.Argument(help="Only this evaluation's.")] = None,
+    evaluation: OnlyEvaluation = None,
     as_json: Json = False,
 ) -> None:
     """List what has been production, newest first."""
@@ -63,16 +62,9 @@ def promotions(
     if not found:
         return say("Nothing has been promoted yet. Ship a test with: evalake promote TEST_ID")
     return table(
-        ("when (UTC)", "evaluation", "environment", "variant", "test", "reason"),
+        ("when", "evaluation", "environment", "variant", "test", "reason"),
         [
-            (
-                f"{b.created_at:%Y-%m-%d %H:%M}",
-                b.evaluation,
-                b.environment,
-                b.variant,
-                b.test_id,
-                b.reason,
-            )
+            (when(b.created_at), b.evaluation, b.environment, b.variant, b.test_id, b.reason)
             for b in found
         ],
     )

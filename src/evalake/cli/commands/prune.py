@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from evalake.cli.app import app
+from evalake.cli.options import OnlyEvaluation
 from evalake.cli.output import Json, print_json, say
+from evalake.reports.text import plural
 
 
 @app.command(epilog="Example: evalake prune --older-than 90 --dry-run")
 def prune(
-    evaluation: Annotated[str | None, typer.Argument(help="Only this evaluation's runs.")] = None,
+    evaluation: OnlyEvaluation = None,
     older_than: Annotated[
         float, typer.Option(min=0, metavar="DAYS", help="Only runs that are this old.")
     ] = 30,
@@ -25,7 +27,6 @@ def prune(
     from rich.filesize import decimal
 
     from evalake.api import prune as api
-    from evalake.reports.text import plural
 
     pruned = api.prune(evaluation, older_than_days=older_than, keep=keep, dry_run=dry_run)
     if as_json:

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.output import LABEL_STYLES, Json, print_json, say, table
+from evalake.cli.options import RunName
+from evalake.cli.output import Json, brief, print_json, say, say_more, styled, table
 from evalake.errors import InputError
+from evalake.reports.text import plural, rate, score
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -15,10 +17,6 @@ if TYPE_CHECKING:
     from evalake.comparison.calibration import GraderCalibration
     from evalake.records.reviews import Review
 
-RunName = Annotated[
-    str,
-    typer.Argument(help="An id, last, an evaluation or a baseline [:VARIANT]."),
-]
 Limit = Annotated[int, typer.Option(min=0, help="The most rows to print.")]
 
 
@@ -59,7 +57,7 @@ def review(
         say(f"{listed.run_id}: {listed.good} good, {listed.bad} bad, {listed.to_review} to review")
         if listed.reviews:
             _print_reviews(listed.reviews[:limit])
-            _say_more(len(listed.reviews), limit)
+            say_more(len(listed.reviews) - limit)
         if listed.to_review:
             say(f"See what is left with: evalake review {run} --todo", "dim")
 
@@ -87,19 +85,17 @@ def calibrate(
 
 
 def _print_reviews(reviews: "Sequence[Review]") -> None:
-    styles = {"good": "green", "bad": "red", None: ""}
     rows = []
     for each in reviews:
         note = (
             f"{each.note} ({each.note_by})" if each.note and each.note_by != each.by else each.note
         )
-        rows.append((each.case_id, each.variant, (each.rating, styles[each.rating]), each.by, note))
+        rows.append((each.case_id, each.variant, styled(each.rating), each.by, note))
     table(("case", "variant", "rating", "by", "note"), rows)
 
 
 def _print_todo(run: str, limit: int, as_json: bool) -> None:
     from evalake.api.reviews import to_review
-    from evalake.reports.text import score
 
     left = to_review(run)
     if as_json:
@@ -108,15 +104,14 @@ def _print_todo(run: str, limit: int, as_json: bool) -> None:
         say("Every result is reviewed.")
     else:
         rows = [
-            (each.case_id, each.variant, (each.label, LABEL_STYLES[each.label]), score(each.score))
+            (each.case_id, each.variant, styled(each.label), score(each.score))
             for each in left[:limit]
         ]
         table(("case", "variant", "label", "score"), rows, right=["score"])
-        _say_more(len(left), limit)
+        say_more(len(left) - limit)
 
 
 def _print_calibration(found: "Calibration", limit: int) -> None:
-    from evalake.reports.text import plural, rate, score
 
     by_agents = f" ({found.agent_labels} by an agent)" if found.agent_labels else ""
     labels = plural(found.labels, "label")
@@ -147,7 +142,6 @@ def _print_calibration(found: "Calibration", limit: int) -> None:
 
 
 def _print_grader(grader: "GraderCalibration", limit: int) -> None:
-    from evalake.reports.text import cut, score
 
     c = grader.confusion
     statuses = ("passed", "failed", "errored")
@@ -170,16 +164,11 @@ def _print_grader(grader: "GraderCalibration", limit: int) -> None:
                     d.label,
                     d.status,
                     score(d.score),
-                    cut(d.reason, 120),
+                    brief(d.reason, 120),
                     d.note,
                 )
                 for d in shown
             ],
             right=["score"],
         )
-        _say_more(len(grader.disagreements), limit)
-
-
-def _say_more(count: int, limit: int) -> None:
-    if count > limit:
-        say(f"... and {count - limit:,} more. Raise --limit to see them.", "dim")
+        say_more(len(grader.disagreements) - limit)

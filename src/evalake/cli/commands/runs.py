@@ -1,54 +1,35 @@
 """`run` and `regrade`."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
-from pathlib import Path
-from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
 
+from evalake.cli.afterwards import Afterwards, running
 from evalake.cli.app import app
 from evalake.cli.options import (
+    REPORT_DIR,
     AllowProduction,
+    Cases,
     Concurrency,
     Dask,
     Environment,
+    Files,
     MaxCost,
+    ReportDir,
+    Reports,
+    Resume,
     RunName,
     Shards,
     Trials,
+    report_suffixes,
 )
-from evalake.cli.output import FAILED, PASSED, UNDECIDED, Json, print_json, say
-from evalake.errors import EvalakeError, InputError, Stopped, suggest
+from evalake.cli.output import PASSED, Json, exit_with
+from evalake.cli.progress import showing_progress
+from evalake.errors import InputError
 
-if TYPE_CHECKING:
-    from evalake.api.promotions import SavedBaseline
-    from evalake.api.results import RunResult
-    from evalake.api.runs import PreparedRun
-    from evalake.api.terms import Terms
-    from evalake.runner.plan import Plan
-    from evalake.runner.progress import OnProgress
-    from evalake.storage.names import Selection
-
-EXIT_CODES = {"passed": PASSED, "failed": FAILED, "undecided": UNDECIDED}
-REPORT_SUFFIXES = {
-    "html": "html",
-    "json": "json",
-    "junit": "xml",
-    "markdown": "md",
-    "md": "md",
-    "csv": "csv",
-    "zip": "zip",
-    "console": None,
-}
-
-Files = Annotated[
-    str, typer.Argument(metavar="FILE", help="An evaluation's file or name, or a folder of them.")
-]
 SaveBaseline = Annotated[
     str | None, typer.Option(metavar="NAME", help="Save the run as this baseline.")
 ]
@@ -56,113 +37,6 @@ Baseline = Annotated[
     str | None,
     typer.Option(metavar="RUN", help="Compare with this run; then only regressions exit 1."),
 ]
-Reports = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--report",
-        "-r",
-        metavar="FORMAT",
-        help="Also write html, json, junit, markdown, csv or zip.",
-    ),
-]
-ReportDir = Annotated[Path, typer.Option(metavar="DIR", help="Where reports go.")]
-
-
-@dataclass(frozen=True)
-class Afterwards:
-    """What is done with a finished run."""
-
-    baseline: "str | Selection | None"
-    save_baseline: str | None
-    reports: Sequence[str]
-    report_dir: Path
-    as_json: bool
-
-    def __post_init__(self) -> None:
-        if self.save_baseline is not None:
-            from evalake.api.promotions import check_baseline_name
-
-            check_baseline_name(self.save_baseline)
-        for name in self.formats:
-            if name not in REPORT_SUFFIXES:
-                raise InputError(
-                    f'Unknown report format "{name}". {suggest(name, REPORT_SUFFIXES)}'
-                )
-
-    @property
-    def formats(self) -> list[str]:
-        return [name.strip().lower() for given in self.reports for name in given.split(",")]
-
-    def checked(self, prepared: "PreparedRun") -> "Afterwards":
-        """Refuse before any call, and pin the baseline before `last` comes to mean this run."""
-        run = prepared.plan.new_run()
-        if self.save_baseline and not run.full_suite:
-            raise InputError("A baseline needs the full suite: drop --limit, --tag and --case.")
-        if (self.save_baseline or "").casefold() == "production" and len(run.variants) > 1:
-            from evalake.gate.sides import default_variant
-
-            run.summary(default_variant(prepared.plan.evaluation))
-        if not isinstance(self.baseline, str):
-            return self
-        return replace(self, baseline=prepared.store.resolve(self.baseline, near=run))
-
-    def finish(self, result: "RunResult", terms: "Terms") -> tuple[dict[str, Any], int]:
-        """Show and export the run. Returns its JSON and its exit code.
-
-        The cap on cost covers the run and the topping up of its baseline together.
-        """
-        from evalake.cli.views import show_run
-
-        document, code = result.to_json(), EXIT_CODES[result.outcome]
-        if not self.as_json:
-            show_run(result)
-        if result.status != "finished":
-            if self.save_baseline:
-                say("No baseline was saved: give --save-baseline again when you finish.", err=True)
-            return document, code
-        for suffix in dict.fromkeys(filter(None, map(REPORT_SUFFIXES.get, self.formats))):
-            from evalake.api.exports import export_run
-
-            path = self.report_dir / f"{result.run_id}.{suffix}"
-            export_run(result.run_id, path)
-            document.setdefault("reports", []).append(str(path))
-            say(f"Wrote {path}", err=self.as_json)
-        if self.baseline:
-            from evalake.api.comparisons import compare
-            from evalake.cli.commands.compare import show_comparison
-
-            comparison = compare(result.run_id, baseline=self.baseline)
-            document["comparison"], code = comparison.to_json(), comparison.exit_code
-            if not self.as_json:
-                say()
-                show_comparison(comparison)
-        if self.save_baseline:
-            saved = self._save(self.save_baseline, result, terms)
-            document["top_up"] = {"calls": saved.calls, "cost_usd": saved.cost_usd}
-        return document, code
-
-    def _save(self, name: str, result: "RunResult", terms: "Terms") -> "SavedBaseline":
-        from evalake.api.promotions import save_baseline
-        from evalake.cli.progress import showing_progress
-        from evalake.cli.views import resume_command
-
-        try:
-            with showing_progress() as on_progress:
-                saved = save_baseline(
-                    name,
-                    result.run_id,
-                    spent_usd=result.run.cost_usd,
-                    on_progress=on_progress,
-                    **asdict(terms),
-                )
-        except Stopped as stop:
-            command = f"{resume_command(result.run)} --save-baseline {quote(name)}"
-            raise Stopped(f"{stop} Finish it with: {command}") from None
-        topped = f" Topping it up took {saved.calls:,} more calls." if saved.calls else ""
-        say(f'Saved as the baseline "{name}".{topped}', err=self.as_json)
-        for warning in saved.warnings:
-            say(f"Warning: {warning}", "yellow", err=True)
-        return saved
 
 
 @app.command(
@@ -183,13 +57,11 @@ def run(
     tag: Annotated[
         list[str] | None, typer.Option(metavar="T", help="Only cases with this tag.")
     ] = None,
-    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case.")] = None,
+    case: Cases = None,
     max_cost: MaxCost = None,
     shards: Shards = None,
     dask: Dask = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Finish the last run, paying only for missing trials.")
-    ] = False,
+    resume: Resume = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show calls and estimated cost.")
     ] = False,
@@ -199,21 +71,21 @@ def run(
     environment: Environment = None,
     allow_production: AllowProduction = False,
     report: Reports = None,
-    report_dir: ReportDir = Path("evalake-reports"),
+    report_dir: ReportDir = REPORT_DIR,
     as_json: Json = False,
 ) -> None:
     """Run an evaluation: fresh trials, graded and stored."""
     from evalake.api.runs import load_all, prepare_all
     from evalake.api.terms import Terms
-    from evalake.cli.views import show_estimate
+    from evalake.cli.views.runs import show_estimate
     from evalake.runner.config import RunConfig
 
     if context.args and not report:  # they stand after one -r, as in `-r console junit`
         raise InputError(
             f'Unexpected "{context.args[0]}". To run several files, name their folder.'
         )
-    formats = [*(report or ()), *context.args]
-    afterwards = Afterwards(baseline, save_baseline, formats, report_dir, as_json)
+    suffixes = report_suffixes([*(report or ()), *context.args])
+    afterwards = Afterwards(baseline, save_baseline, suffixes, report_dir, as_json)
     terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
     config = RunConfig(
         variants=tuple(variant or ()),
@@ -231,12 +103,9 @@ def run(
     checked = [afterwards.checked(each) for each in prepared]
     if dry_run:
         estimates = [each.estimate() for each in prepared]
-        if as_json:
-            print_json(estimates[0] if len(estimates) == 1 else {"runs": estimates})
-        else:
-            for estimate in estimates:
-                show_estimate(estimate)
-        return
+        for estimate in () if as_json else estimates:
+            show_estimate(estimate)
+        exit_with([(estimate, PASSED) for estimate in estimates], as_json)
     finished = []
     for each, then in zip(prepared, checked, strict=True):
         with running(each.plan) as on_progress:
@@ -257,43 +126,17 @@ def regrade(
     max_cost: MaxCost = None,
     save_baseline: SaveBaseline = None,
     report: Reports = None,
-    report_dir: ReportDir = Path("evalake-reports"),
+    report_dir: ReportDir = REPORT_DIR,
     as_json: Json = False,
 ) -> None:
     """Grade a run's stored answers again, with no call to a target."""
     from evalake.api import runs
     from evalake.api.terms import Terms
-    from evalake.cli.progress import showing_progress
 
-    afterwards = Afterwards(None, save_baseline, report or (), report_dir, as_json)
+    afterwards = Afterwards(None, save_baseline, report_suffixes(report), report_dir, as_json)
     with showing_progress() as on_progress:
         result = runs.regrade(
             run, file=file, concurrency=concurrency, max_cost=max_cost, on_progress=on_progress
         )
     terms = Terms(max_cost=max_cost, concurrency=concurrency)
     exit_with([afterwards.finish(result, terms)], as_json)
-
-
-@contextmanager
-def running(plan: "Plan") -> Iterator["OnProgress"]:
-    """Show warnings and progress while a plan runs, and how to go on after Ctrl-C."""
-    from evalake.cli.progress import showing_progress
-    from evalake.cli.views import resume_command
-
-    for warning in plan.evaluation.grading.warnings:
-        say(f"Warning: {warning}", "yellow", err=True)
-    try:
-        with showing_progress() as on_progress:
-            yield on_progress
-    except KeyboardInterrupt:
-        command = resume_command(plan.new_run())
-        raise EvalakeError(
-            f"Interrupted. Every answer so far is kept. Finish with: {command}"
-        ) from None
-
-
-def exit_with(finished: list[tuple[dict[str, Any], int]], as_json: bool) -> None:
-    documents, codes = zip(*finished, strict=True)
-    if as_json:
-        print_json(documents[0] if len(documents) == 1 else {"runs": documents})
-    raise typer.Exit(FAILED if FAILED in codes else max(codes))

@@ -14,6 +14,7 @@ from evalake.cli.options import Environment, File
 from evalake.cli.output import Json, print_json, say
 from evalake.errors import InputError
 from evalake.parsing.files import read_text
+from evalake.reports.text import cost, plural
 
 if TYPE_CHECKING:
     from evalake.records.suggestions import Suggestions
@@ -42,7 +43,6 @@ def suggest(
 ) -> None:
     """Draft starter cases from a prompt and your rules, and add the ones that you pick."""
     from evalake.api.suggestions import add_suggested_cases, suggest_cases
-    from evalake.reports.text import plural
 
     if pick is not None:
         if rules or rules_file or model or variant:
@@ -84,7 +84,6 @@ def _numbers(pick: str) -> Iterable[int] | None:
 
 
 def _print_drafts(suggestions: "Suggestions", file: str) -> None:
-    from evalake.reports.text import cost, plural
 
     for draft in suggestions.drafts:
         tags = f"  [{', '.join(draft.row['tags'])}]" if draft.row["tags"] else ""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalake.cli.app import app
-from evalake.cli.commands.datasets import brief
-from evalake.cli.output import UNDECIDED, Json, print_json, say, table
+from evalake.cli.output import UNDECIDED, Json, brief, print_json, say, table
+from evalake.reports.text import plural
 
 if TYPE_CHECKING:
     from evalake.api.traces import Imported
@@ -84,7 +84,6 @@ def langfuse(
 
 
 def _report(imported: "Imported", as_json: bool) -> None:
-    from evalake.reports.text import plural
 
     if as_json:
         print_json(imported)

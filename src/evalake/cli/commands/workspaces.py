@@ -8,6 +8,7 @@ import typer
 from evalake.cli.app import app
 from evalake.cli.options import Environment
 from evalake.cli.output import Json, print_json, say
+from evalake.reports.text import plural
 
 
 @app.command(epilog="Example: evalake init evals")
@@ -34,7 +35,6 @@ def validate(
 ) -> None:
     """Check evaluation files and their datasets. It makes no call and needs no key."""
     from evalake.api.runs import load_all, prepare
-    from evalake.reports.text import plural
     from evalake.runner.config import RunConfig
 
     prepared = [

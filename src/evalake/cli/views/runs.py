@@ -3,20 +3,19 @@
 import shlex
 from typing import TYPE_CHECKING
 
-from evalake.cli.output import LABEL_STYLES, Cell, say, table
+from evalake.api.results import CaseDetail, RunResult, resume_command
+from evalake.cli.output import Cell, brief, say, style_of, styled, table, warn
 from evalake.parsing.text import as_text
 from evalake.records import GradedTrial, Run, VariantSummary
 from evalake.reports import text
 
 if TYPE_CHECKING:
-    from evalake.api.results import CaseDetail, RunResult
     from evalake.runner.estimate import RunEstimate
 
-_STATUS_STYLES = {"passed": "green", "failed": "red", "errored": "magenta", "skipped": "dim"}
 _LONGEST_TEXT = 4_000
 
 
-def show_run(result: "RunResult") -> None:
+def show_run(result: RunResult) -> None:
     run = result.run
     where = (
         f" in {run.environment}{' (PRODUCTION)' * run.production_environment}"
@@ -42,8 +41,8 @@ def show_run(result: "RunResult") -> None:
             (
                 case_id,
                 variant,
-                (label, LABEL_STYLES[label]),
-                _one_line(f"{grader}: {reason}" if grader else reason),
+                styled(label),
+                brief(f"{grader}: {reason}" if grader else reason, 160),
             )
             for case_id, variant, label, grader, reason in problems.iter_rows()
         ]
@@ -55,16 +54,7 @@ def show_run(result: "RunResult") -> None:
         say(f"Try the errored ones again: {resume_command(run)}")
     if not any(v.passed or v.failed or v.errored for v in run.variants):
         say("\nNothing was evaluated: name a grader, or give the cases an `expected`.", "yellow")
-    for warning in run.warnings:
-        say(f"Warning: {warning}", "yellow")
-
-
-def resume_command(run: Run) -> str:
-    if run.kind == "regrade":
-        return f"evalake regrade {run.parent_run_id}"
-    environment = ["-e", run.environment] if run.environment else []
-    command = ["pipeline", "run", "--night"] if run.kind == "night" else ["run"]
-    return shlex.join(["evalake", *command, run.path or run.evaluation, *environment, "--resume"])
+    warn(run.warnings)
 
 
 def show_estimate(estimate: "RunEstimate") -> None:
@@ -84,11 +74,10 @@ def show_estimate(estimate: "RunEstimate") -> None:
         else f"for about {text.cost(estimate.cost_usd)}"
     )
     say(f"\n{text.plural(estimate.calls, 'call')}, {cost}.")
-    for warning in estimate.warnings:
-        say(f"Warning: {warning}", "yellow")
+    warn(estimate.warnings)
 
 
-def show_case(detail: "CaseDetail") -> None:
+def show_case(detail: CaseDetail) -> None:
     case = detail.case
     say(f"{case.id}{f': {case.title}' if case.title else ''}  ({detail.run_id})", "bold")
     for name, value in case.fields.items():
@@ -99,11 +88,11 @@ def show_case(detail: "CaseDetail") -> None:
         flaky = ", flaky" if result.flaky else ""
         say(
             f"\n{result.variant}: {result.label}, score {text.score(result.score)}{flaky}",
-            f"bold {LABEL_STYLES[result.label]}",
+            f"bold {style_of(result.label)}",
         )
         for graded in each.trials:
             if len(each.trials) > 1:
-                say(f"  trial {graded.trial.trial}: {graded.label}", LABEL_STYLES[graded.label])
+                say(f"  trial {graded.trial.trial}: {graded.label}", style_of(graded.label))
             _show_trial(graded)
 
 
@@ -116,16 +105,14 @@ def _show_trial(graded: GradedTrial) -> None:
         _labelled("assistant", transcript.output)
     for call in transcript.tool_calls or ():
         outcome = f"error: {call.error}" if call.error else as_text(call.result)
-        _labelled("tool call", f"{call.name}({as_text(call.arguments)}) -> {_one_line(outcome)}")
+        _labelled("tool call", f"{call.name}({as_text(call.arguments)}) -> {brief(outcome, 160)}")
     if transcript.error:
         _labelled("error", transcript.error, "magenta")
     for note in transcript.notes:
         _labelled("note", note, "yellow")
     for grade in graded.grades:
         judged = f" (AI judge, {text.score(grade.score)})" if grade.source == "judge" else ""
-        _labelled(
-            grade.status, f"{grade.grader}{judged}: {grade.reason}", _STATUS_STYLES[grade.status]
-        )
+        _labelled(grade.status, f"{grade.grader}{judged}: {grade.reason}", style_of(grade.status))
 
 
 def _variant_table(variants: list[VariantSummary]) -> None:
@@ -162,7 +149,3 @@ def _paid(run: Run) -> str:
 
 def _labelled(label: str, value: str, style: str | None = None) -> None:
     say(f"  {label}: " + text.cut(value, _LONGEST_TEXT).replace("\n", "\n    "), style)
-
-
-def _one_line(value: str | None) -> str:
-    return text.cut(" ".join((value or "").split()), 160)

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 
-from evalake.cli.output import Cell, say, table
+from evalake.cli.output import Cell, say, style_of, table, warn
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
 from evalake.reports.change_test import facts, headline, sections
 from evalake.reports.parts import Card, Section, Table, Toned
 
-_STYLES = {"ready": "green", "passed": "green", "blocked": "red", "regressed": "red"}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 _SHOWN_TEXT = 400
 _SHOWN_FINDING = 2_000
 
 
 def show_test(test: ChangeTest, *, next_step: bool = True) -> None:
-    say(f"{headline(test).upper()}: {test.summary}", f"bold {_style(test.verdict)}")
+    say(f"{headline(test).upper()}: {test.summary}", f"bold {style_of(test.verdict)}")
     say("  ".join(facts(test)), "dim")
     show_sections(test.warnings, sections(test, cards=5, rows=15))
     if not next_step:
@@ -27,8 +26,9 @@ def show_test(test: ChangeTest, *, next_step: bool = True) -> None:
 
 
 def show_sections(warnings: Sequence[str], found: Sequence[Section]) -> None:
-    for warning in warnings:
-        say(f"\nNote: {warning}", "yellow")
+    if warnings:
+        say()
+        warn(warnings)
     for section in found:
         say(f"\n{section.title}", "bold underline")
         show_parts(section.parts)
@@ -49,7 +49,7 @@ def show_parts(parts: Sequence[str | Table | Card]) -> None:
 
 def _show_card(card: Card) -> None:
     if card.status:
-        say(f"{card.title} ({card.status})", _style(card.status.tone))
+        say(f"{card.title} ({card.status})", style_of(card.status.tone))
     else:
         say(card.title, "bold")
     for name, value, block in card.fields:
@@ -62,8 +62,4 @@ def _show_card(card: Card) -> None:
 
 
 def _cell(cell: str | Toned) -> Cell:
-    return (cell.word, _style(cell.tone)) if isinstance(cell, Toned) else cell
-
-
-def _style(tone: str) -> str:
-    return _STYLES.get(tone, "yellow")
+    return (cell.word, style_of(cell.tone)) if isinstance(cell, Toned) else cell

@@ -4,17 +4,17 @@ from typing import Any
 
 import polars as pl
 
-from evalake.cli.output import LABEL_STYLES, console, say, table
+from evalake.cli.output import brief, console, say, style_of, table, warn
 from evalake.comparison.matrix import Matrix
 from evalake.comparison.outcome import Comparison
 from evalake.comparison.summaries import PLAIN_RULE, ColumnSummary
 from evalake.reports import text, wording
 
-_STYLES = {"passed": "bold green", "failed": "bold red", "undecided": "bold yellow"}
-_CHANGE_STYLES = {"regressed": "bold red", "improved": "bold green"}
+_CASES_SHOWN = 10
 
 
-def comparison(result: Comparison, limit: int) -> None:
+def show_comparison(result: Comparison, limit: int | None = None) -> None:
+    limit = _CASES_SHOWN if limit is None else limit
     for column in result.columns:
         assert column.change
         counts = [f"{n:,} {change}" for change, n in column.change.counts.items() if n]
@@ -38,10 +38,10 @@ def comparison(result: Comparison, limit: int) -> None:
     _findings(result, limit)
     _notes(result.warnings, True)
     verdict = " ".join([f"{result.outcome.capitalize()}.", *result.reasons])
-    say(f"\n{verdict}", _STYLES[result.outcome])
+    say(f"\n{verdict}", f"bold {style_of(result.outcome)}")
 
 
-def matrix(result: Matrix, by_tag: bool) -> None:
+def show_matrix(result: Matrix, by_tag: bool) -> None:
     _columns(result.columns)
     counts = [f"{wording.words(name)} {count:,}" for name, count in result.counts.items() if count]
     say(f"\nCases: {', '.join(counts) or 'none match'}")
@@ -118,7 +118,7 @@ def _cases(title: str, cells: pl.DataFrame, limit: int, several: bool) -> None:
         variant = f" [{cell['column']}]" if several else ""
         say(f"  {_name(cell)}{variant}  {move}{after}")
         if cell["reason"] and cell["change"] != "improved":
-            say(f"      {_line(cell['reason'], 200)}", "dim")
+            say(f"      {brief(cell['reason'], 200)}", "dim")
     if cells.height > limit:
         say(f"  and {cells.height - limit:,} more")
 
@@ -156,22 +156,20 @@ def _findings(result: Comparison, limit: int) -> None:
 def _notes(warnings: list[str], compared: bool) -> None:
     if warnings or compared:
         say()
-    for warning in warnings:
-        say(f"Note: {warning}", "yellow")
+    warn(warnings)
     if compared:
         say(PLAIN_RULE, "dim")
 
 
 def _cell(cell: dict[str, Any] | None) -> tuple[str, str]:
-    style = cell and (_CHANGE_STYLES.get(cell["change"]) or LABEL_STYLES.get(cell["label"]))
-    return wording.cell_text(cell), str(style or "")
+    style = ""
+    if cell and cell["change"] in ("regressed", "improved"):
+        style = f"bold {style_of(cell['change'])}"
+    elif cell and cell["label"]:
+        style = style_of(cell["label"])
+    return wording.cell_text(cell), style
 
 
 def _name(case: dict[str, Any]) -> str:
     titled = case["title"] and case["title"] != case["case_id"]
-    return f"{case['case_id']} ({_line(case['title'], 40)})" if titled else str(case["case_id"])
-
-
-def _line(value: str, limit: int) -> str:
-    line = " ".join(value.split())
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+    return f"{case['case_id']} ({brief(case['title'], 40)})" if titled else str(case["case_id"])
