@@ -5,9 +5,9 @@ from typing import Any
 
 import streamlit as st
 
+from evalake.api.datasets import add_to_dataset, list_datasets
 from evalake.api.editing import Edit, Opened, save_edit
 from evalake.api.probe import try_evaluation
-from evalake.api.setup import add_to_dataset, list_datasets
 from evalake.api.traces import Imported, import_langfuse
 from evalake.dashboards import context, links, widgets
 from evalake.dashboards.views import evaluations_edits, evaluations_jobs

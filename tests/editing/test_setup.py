@@ -1,8 +1,9 @@
 import pytest
 
 import evalake
+from evalake.api.datasets import add_to_dataset
 from evalake.api.editing import Edit, save_edit
-from evalake.api.setup import Connection, add_to_dataset, set_up, try_connection
+from evalake.api.setup import Connection, set_up, try_connection
 from evalake.errors import InputError
 from tests.support.service import Service, openai_reply
 

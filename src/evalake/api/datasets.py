@@ -1,12 +1,13 @@
 """Looking at a dataset, and adding to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from evalake.api.common import WorkspaceLike
-from evalake.datasets import Added, DatasetSpec, append_row, load_cases
+from evalake.datasets import Added, DatasetSpec, append_row, append_rows, load_cases
 from evalake.errors import InputError
+from evalake.evaluations.editing.paths import inside
 from evalake.evaluations.workspace import Workspace
 from evalake.records import Case
 
@@ -25,6 +26,26 @@ def add_case(
 ) -> Added:
     """Append a case to a JSONL, CSV or TSV file, which is made when missing."""
     return append_row(dataset_path(dataset, workspace), case)
+
+
+def list_datasets(*, workspace: WorkspaceLike = None) -> list[str]:
+    """The files of `datasets/` that cases can be appended to."""
+    found = Workspace.find(workspace)
+    paths = sorted(Path(found.root, "datasets").glob("*"))
+    return [found.relative(path) for path in paths if path.suffix in (".jsonl", ".csv", ".tsv")]
+
+
+def add_to_dataset(
+    dataset: str, cases: Sequence[Mapping[str, Any]], *, workspace: WorkspaceLike = None
+) -> Added:
+    """Append to a file of the workspace, or by its bare name to one of `datasets/`."""
+    return append_rows(writable_dataset(dataset, Workspace.find(workspace)), cases, skip_known=True)
+
+
+def writable_dataset(dataset: str, workspace: Workspace) -> Path:
+    """`dataset_path` for a name from a form or a request, which may be no hidden file either."""
+    inside(workspace, dataset)
+    return inside(workspace, dataset_path(dataset, workspace))
 
 
 def dataset_path(dataset: str | Path, workspace: WorkspaceLike = None) -> Path:

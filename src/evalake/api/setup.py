@@ -4,22 +4,21 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from evalake.api.common import WorkspaceLike
-from evalake.api.datasets import dataset_path
 from evalake.api.drafts import draft_cases
 from evalake.api.editing import Key, Opened
 from evalake.api.editing.files import Placed, create_evaluation
 from evalake.api.probe import Probe, try_variant
-from evalake.datasets import Added, append_rows
 from evalake.errors import InputError, KeyPath, suggest
-from evalake.evaluations.editing import guard as editing_guard, secrets as editing_secrets
+from evalake.evaluations.editing.guard import refuse_references
 from evalake.evaluations.editing.paths import inside
+from evalake.evaluations.editing.secrets import model_origin, require_outside
 from evalake.evaluations.editing.values import value_at, with_value
+from evalake.evaluations.editing.variables import variables_read
 from evalake.evaluations.workspace import Workspace
 from evalake.models.spec import ModelSpec
 from evalake.parsing import vault
@@ -135,22 +134,6 @@ def set_up(
     )
 
 
-def list_datasets(*, workspace: WorkspaceLike = None) -> list[str]:
-    """The files of `datasets/` that cases can be appended to."""
-    found = Workspace.find(workspace)
-    paths = sorted(Path(found.root, "datasets").glob("*"))
-    return [found.relative(path) for path in paths if path.suffix in (".jsonl", ".csv", ".tsv")]
-
-
-def add_to_dataset(
-    dataset: str, cases: Sequence[Mapping[str, Any]], *, workspace: WorkspaceLike = None
-) -> Added:
-    """Append to a file of the workspace, or by its bare name to one of `datasets/`."""
-    found = Workspace.find(workspace)
-    inside(found, dataset)
-    return append_rows(inside(found, dataset_path(dataset, found)), cases, skip_known=True)
-
-
 def key_place(opened: Opened, variant: str) -> KeyPath:
     """Where a variant's API key is written."""
     at = ("variants", variant)
@@ -190,9 +173,11 @@ def _settings(connection: Connection, workspace: Workspace) -> dict[str, Any]:
             sandbox=connection.sandbox,
         )
         settings = given(endpoint=endpoint, model=connection.model)
-    editing_guard.refuse_references(settings)
-    if found := next((m for m in REFERENCE.finditer(connection.system) if m["kind"]), None):
-        raise InputError(f"The system prompt: {found[0]} would send a variable of the environment.")
+    refuse_references(settings)
+    if read := variables_read(connection.system):
+        raise InputError(
+            f"The system prompt: {min(read)} would send a variable of the environment."
+        )
     settings |= given(system=connection.system)
     if variable := connection.key_variable.strip():
         if not re.fullmatch(r"[A-Za-z_]\w*", variable, re.ASCII):
@@ -221,10 +206,10 @@ def _usable(connection: Connection, workspace: Workspace) -> Iterator[dict[str, 
     if not connection.secret.strip():
         yield settings
         return
-    editing_secrets.require_outside(workspace)
+    require_outside(workspace)
     if connection.target == "model":
         spec = ModelSpec(model=settings["model"], base_url=settings.get("base_url"))
-        origin = editing_secrets.model_origin(spec)
+        origin = model_origin(spec)
     else:
         origin = vault.origin_of(connection.url)
     vault.save({(ticket := vault.new_ticket()): (origin, connection.secret)})

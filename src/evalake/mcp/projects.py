@@ -7,11 +7,10 @@ from pydantic import Field
 
 from evalake.api import projects
 from evalake.api.change_tests import list_change_tests
-from evalake.api.datasets import add_case, dataset_path
-from evalake.api.editing import Edit, save_edit
+from evalake.api.datasets import add_case, writable_dataset
+from evalake.api.editing import Edit
 from evalake.api.projects import open_project
 from evalake.errors import InputError
-from evalake.evaluations.editing.paths import inside
 from evalake.evaluations.workspace import Workspace
 from evalake.mcp.replies import Limit, Offset, Reply, compact, page, page_of
 
@@ -80,12 +79,10 @@ class ProjectTools:
     ) -> Reply:
         """Add a case to a project's dataset, or to the file `dataset`, which is made if missing."""
         if dataset is None:
-            file = open_project(self.workspace, project).file
-            saved = save_edit(file, Edit(add_cases=[row]), version=None, workspace=self.workspace)
+            saved = open_project(self.workspace, project).save(Edit(add_cases=[row]))
             return {"added": 1, "case_id": saved.added_ids[0], "impact": saved.impact.summary}
         if project is not None:
             raise InputError("Give a project or a dataset, not both.")
-        inside(self.workspace, dataset)
-        path = inside(self.workspace, dataset_path(dataset, self.workspace))
+        path = writable_dataset(dataset, self.workspace)
         added = add_case(path, row, workspace=self.workspace)
         return dict(compact(added)) | {"path": self.workspace.relative(path)}

@@ -1,14 +1,13 @@
 """What a request may hold. A field that is not listed here is refused."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from evalake.api.editing import as_data
 from evalake.errors import suggest
 from evalake.targets.spec import EndpointFormat
 
-MAX_DEPTH = 40
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 Name = Annotated[str, Field(pattern=NAME)]
@@ -29,21 +28,8 @@ class Body(BaseModel):
         if isinstance(value, dict) and cls.model_config["extra"] == "forbid":
             for key in sorted(value.keys() - cls.model_fields.keys()):
                 raise ValueError(f'unknown field "{key[:100]}". {suggest(key, cls.model_fields)}')
-        level = [value]
-        for _ in range(MAX_DEPTH):
-            lists = [each.values() if isinstance(each, dict) else each for each in level]
-            level = [item for each in lists if _is_nested(each) for item in each]
-        if level:
-            raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-        try:
-            json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise ValueError("it holds NaN, infinity or half of a surrogate pair") from None
+        as_data(value)
         return value
-
-
-def _is_nested(value: Any) -> bool:
-    return not isinstance(value, str | int | float | None)
 
 
 class Judge(Body):

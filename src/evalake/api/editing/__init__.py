@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from evalake.api.common import WorkspaceLike
 from evalake.errors import InputError, KeyPath
-from evalake.evaluations.editing import guard as editing_guard, secrets as editing_secrets
+from evalake.evaluations.editing import guard
 from evalake.evaluations.editing.cases import edited_dataset, edited_records, row_changes
 from evalake.evaluations.editing.draft import Draft, EditConflict as EditConflict, read_exactly
 from evalake.evaluations.editing.impact import Impact as Impact, impact_of
 from evalake.evaluations.editing.paths import inside, locate
+from evalake.evaluations.editing.secrets import forget_unused, place_tickets, save_secrets
 from evalake.evaluations.editing.text import parsed
 from evalake.evaluations.editing.values import value_at
 from evalake.evaluations.environments import choose_environment
@@ -155,9 +156,9 @@ def save_edit(
         new, tickets = apply_edit(draft, old, edit, trusted, environment)
         impact = impact_of(old, new)
         require_version(before, version)  # a text editor takes no lock
-        editing_secrets.save_secrets(new, tickets, by_path(edit.secrets))
+        save_secrets(new, tickets, by_path(edit.secrets))
         draft.save()
-        editing_secrets.forget_unused(before.text, draft.workspace)
+        forget_unused(before.text, draft.workspace)
         added = new.cases[len(new.cases) - len(edit.add_cases) :]
         return Saved(
             path=draft.name,
@@ -209,17 +210,17 @@ def apply_edit(
         old = old or draft.load(environment, check=False)
         _edit_cases(draft, old, edit)
     draft.change(keys)
-    tickets = editing_secrets.place_tickets(draft, by_path(edit.secrets)) if edit.secrets else {}
+    tickets = place_tickets(draft, by_path(edit.secrets)) if edit.secrets else {}
     if not trusted:
         document = parsed(draft.text, draft.name)
-        editing_guard.check_settings(original, document, draft.path.parent, draft.workspace)
+        guard.check_settings(original, document, draft.path.parent, draft.workspace)
     for variant, prompt in as_data(edit.prompts).items():
         _edit_prompt(draft, variant, prompt)
     new = draft.load(environment)
     if not trusted:
-        editing_guard.check_grader_variables(original, document, new.spec)
+        guard.check_grader_variables(original, document, new.spec)
         earlier = old.variants.values() if old else ()
-        editing_guard.check_prompts(earlier, new.variants.values(), new.spec)
+        guard.check_prompts(earlier, new.variants.values(), new.spec)
     if old and changes_cases:
         expected = len(old.cases) + len(edit.add_cases) - len(set(edit.delete_cases))
         if len(new.cases) < expected:

@@ -19,9 +19,9 @@ from evalake.api.common import WorkspaceLike, open_store
 from evalake.api.editing import Edit, Key, read_draft, require_version
 from evalake.datasets.appending import locked
 from evalake.errors import InputError, NotFoundError
-from evalake.evaluations.editing import secrets as editing_secrets
 from evalake.evaluations.editing.draft import Draft
 from evalake.evaluations.editing.paths import folder_path, inside, move, relinked, slug, writing
+from evalake.evaluations.editing.secrets import forget_unused, save_secrets
 from evalake.evaluations.editing.text import to_yaml
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.records import Baseline, new_id, now
@@ -73,7 +73,7 @@ def create_evaluation(
         draft = Draft(found, path, to_yaml(document) + "\n", others)
         edit = Edit(secrets=dict(secrets or {}))
         evaluation, tickets = editing.apply_edit(draft, None, edit, trusted, None)
-        editing_secrets.save_secrets(evaluation, tickets, editing.by_path(edit.secrets))
+        save_secrets(evaluation, tickets, editing.by_path(edit.secrets))
         draft.save()
     return _placed(draft, _inherited(name, found))
 
@@ -166,7 +166,7 @@ def delete_evaluation(
         write_atomically(note, msgspec.json.encode(deleted))
         move(draft.path, kept)
         if forget_secrets:
-            editing_secrets.forget_unused(draft.text, draft.workspace)
+            forget_unused(draft.text, draft.workspace)
     return deleted
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from evalake.api.common import open_store
+from evalake.api.editing import Edit, Saved, save_edit
 from evalake.errors import InputError, NotFoundError, SettingError, suggest
 from evalake.evaluations.editing.draft import Draft
 from evalake.evaluations.editing.paths import locate, named_files
@@ -21,11 +22,13 @@ from evalake.evaluations.source import Source
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.gate.sides import find_baseline
+from evalake.parsing.files import read_text
 from evalake.parsing.secrets import expand, redact
 from evalake.parsing.yaml import plain
 from evalake.records import Baseline, Snapshot
 from evalake.records.change_tests import PRODUCTION
 from evalake.targets import credentials
+from evalake.targets.base import settings_of
 from evalake.targets.spec import VariantSpec
 
 
@@ -77,11 +80,25 @@ class Project:
         name = name or self.production
         if name is None:
             missing = "does not say which is production" if self.variants else "has none"
-            raise InputError(f"This needs a version, and {self.file} {missing}.")
+            raise InputError(f"This needs a variant, and {self.file} {missing}.")
         if name not in self.variants:
             hint = suggest(name, self.variants)
-            raise NotFoundError(f'{self.file} has no version "{name}". {hint}')
+            raise NotFoundError(f'{self.file} has no variant "{name}". {hint}')
         return name
+
+    def written(self, name: str) -> credentials.Settings:
+        """A variant's settings without the file's own `prompt` and `system`, which a copy gets."""
+        written = self.spec.variants.get(name, self.variants[name])
+        return settings_of(VariantSpec(model=written) if isinstance(written, str) else written)
+
+    def templates(self, name: str) -> list[Any]:
+        spec = self.variants[name]
+        system = read_text(self.draft.path.parent / spec.system_file) if spec.system_file else None
+        return [spec.prompt, spec.system, system, getattr(spec.endpoint, "body", None)]
+
+    def save(self, edit: Edit, *, trusted: bool = False) -> Saved:
+        workspace = self.draft.workspace
+        return save_edit(self.file, edit, version=None, trusted=trusted, workspace=workspace)
 
     def settings(self) -> dict[str, Any]:
         """How it is graded and gated, with no key."""

@@ -1,45 +1,25 @@
-"""The changes that a remote caller may ask for. What is not allowed here is refused.
+"""The changes to variants that a remote caller may ask for. `guard` has what is refused."""
 
-No change may read a variable, or send a key or a variable anywhere new. `editing.guard` has the
-rules for any form or request; these are for a version that is a copy of another.
-"""
-
-import re
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
-import msgspec
-
-from evalake.api.editing import Edit, Key, save_edit
+from evalake.api.editing import Edit, Key
 from evalake.api.projects import Project
-from evalake.errors import InputError, SettingError, suggest
-from evalake.evaluations.editing.guard import refuse_references
-from evalake.graders.rules import Rule, Setting
-from evalake.models.providers import DIRECT, split_name
-from evalake.parsing.files import read_text
-from evalake.parsing.secrets import REFERENCE
+from evalake.api.projects.guard import (
+    PARAMS,
+    check_headers,
+    check_model,
+    check_new_address,
+    check_values,
+    refuse_reads,
+)
+from evalake.errors import InputError, SettingError
+from evalake.models.providers import split_name
+from evalake.parsing import vault
 from evalake.parsing.settings import build
-from evalake.parsing.templates import placeholders
-from evalake.parsing.text import as_text, fold
-from evalake.targets import credentials
-from evalake.targets.base import settings_of
 from evalake.targets.credentials import Settings
 from evalake.targets.spec import VariantSpec
-
-# LiteLLM would read others as addresses, logins, files or callbacks.
-PARAMS = (
-    *("temperature", "top_p", "top_k", "min_p", "max_tokens", "max_completion_tokens", "seed"),
-    *("stop", "frequency_penalty", "presence_penalty", "repetition_penalty", "logit_bias"),
-    *("reasoning_effort", "thinking", "verbosity", "tool_choice", "parallel_tool_calls"),
-)
-# The name of a model cannot change where these are called.
-PROVIDERS = (*DIRECT, "gemini")
-
-_PLAIN_NAME = re.compile(r"(?!.*(//|\.\.))\w[\w.@/-]*(:[\w.-]+)?")
-_ADDRESS = ("base_url", "api_key", "headers", "url")
-# Sent as they are: `${NAME}` is plain text in these.
-_DATA = ("system", "prompt", "tools", "response_format", "note")
 
 
 def changed_variant(project: Project, base: str | None, change: dict[str, Any]) -> Settings:
@@ -47,12 +27,12 @@ def changed_variant(project: Project, base: str | None, change: dict[str, Any]) 
 
     `change` has a variant's keys, and `provider`. None removes `base_url` or `endpoint`.
     """
-    old = written_settings(project, base) if base else {}
+    old = project.written(base) if base else {}
     given = {k: v for k, v in change.items() if v is not None or k in ("base_url", "endpoint")}
     provider, endpoint = given.pop("provider", None), given.pop("endpoint", {})
-    _check_values(given | {"endpoint": endpoint, "provider": provider})
+    check_values(given | {"endpoint": endpoint, "provider": provider})
     templates = [given.get("system"), given.get("prompt"), (endpoint or {}).get("body")]
-    _refuse_reads(project, templates, but=_said_by(project, base) if base else None)
+    refuse_reads(project, templates, but=project.templates(base) if base else None)
 
     new = old | given
     if endpoint is None or (given.get("base_url") and not endpoint):
@@ -76,10 +56,12 @@ def changed_variant(project: Project, base: str | None, change: dict[str, Any]) 
     if new.get("model") != old.get("model"):
         new.pop("price", None)
     if _address(new) != _address(old):
-        _move(project, new, given | (endpoint or {}))
+        _move(new)
+        if given.get("base_url") or (endpoint or {}).get("url"):
+            check_new_address(project)
     new = {key: value for key, value in new.items() if value not in (None, {})}
     if build(VariantSpec, new).target == "recorded" and "recorded" not in new:
-        raise InputError("A version needs a model or an endpoint.")
+        raise InputError("A variant needs a model or an endpoint.")
     return new
 
 
@@ -89,11 +71,11 @@ def overrides(project: Project, base: str | None, change: dict[str, Any]) -> dic
     options = {key: given.get(key) for key in ("system", "params", "tools", "commit", "note")}
     if given.keys() - {"note", "commit"}:
         base = project.variant_name(base)
-        old, new = written_settings(project, base), changed_variant(project, base, given)
+        old, new = project.written(base), changed_variant(project, base, given)
         if _address(new) != _address(old) and _left_behind(old):
             raise InputError(
-                f'Version "{base}" has a key, headers or parameters that must not go to another'
-                " provider. Save the other model as a version, and test that."
+                f'Variant "{base}" has a key, headers or parameters that must not go to another'
+                " provider. Save the other model as a variant, and test that."
             )
         options["model"] = new.get("model") if given.keys() & {"model", "provider"} else None
     return options
@@ -112,77 +94,27 @@ def add_variant(
         keys["production"] = label
     elif not project.spec.production and project.production:
         keys["production"] = project.production
-    workspace = project.draft.workspace
     # Trusted, because a copy may hold what only the file's author could have written.
-    save_edit(project.file, Edit(keys=keys), version=None, trusted=True, workspace=workspace)
+    project.save(Edit(keys=keys), trusted=True)
     return label
 
 
-def written_settings(project: Project, name: str) -> Settings:
-    """Without the file's own `prompt` and `system`, which a copy gets too."""
-    written = project.spec.variants.get(name, project.variants[name])
-    return settings_of(VariantSpec(model=written) if isinstance(written, str) else written)
-
-
-def check_model(name: str, has_base_url: bool = False, current: str | None = None) -> None:
-    """`current` is a provider that the file's author chose, and so is allowed too."""
-    refuse_references({"model": name})
-    provider, slash, bare = name.partition("/")
-    if not slash:
-        provider, bare = split_name(name, has_base_url)
-    allowed = list(DIRECT if has_base_url else PROVIDERS)
-    if provider not in (*allowed, current):
-        raise InputError(
-            f'The provider "{provider}" can be named only in the evaluation\'s file.'
-            f" {suggest('', allowed)}"
-        )
-    if provider not in DIRECT and not _PLAIN_NAME.fullmatch(bare):
-        raise InputError(f'"{bare}" could be read as an address, so it cannot name a model here.')
-
-
-def check_graders(project: Project | None, graders: list[Any]) -> None:
-    """Each may be only what a case's own check may be: no code, and no model or key of its own."""
-    for index, grader in enumerate(graders):
-        try:
-            rule = Rule(grader, Setting({}, {}, lambda same: same), from_case=True)
-        except SettingError as error:
-            cause = error.cause.replace("a case cannot", "a request cannot")
-            cause = cause.replace("under `graders`", "in the evaluation's file")
-            raise SettingError(cause, ("graders", index, *error.at)) from None
-        # As it was read, since a one-line check may hold JSON with escapes.
-        require_literal(rule.written, "graders")
-        if project:
-            _refuse_reads(project, rule.written)
-
-
-def require_literal(value: Any, place: str) -> None:
-    if found := REFERENCE.search(as_text(value)):
-        raise InputError(f"{place}: {found[0]} would read a variable of the server.")
-
-
-def _refuse_reads(project: Project, templates: Any, but: Any = None) -> None:
-    if new := _reads(project, templates) - _reads(project, but):
-        raise InputError(
-            f"{min(new)} would read a variable, and only {project.file} can put one to a new use."
-        )
-
-
-def _check_values(given: dict[str, Any]) -> None:
-    for url in filter(None, [(given["endpoint"] or {}).get("url"), given.get("base_url")]):
-        if not re.match(r"(?i)https?://", url):
-            raise InputError("A URL starts with http:// or https://.")
-    for name in given.get("params", ()):
-        if name not in PARAMS:
-            raise InputError(
-                f'The parameter "{name}" can be set only in the evaluation\'s file.'
-                f" {suggest(name, PARAMS)}"
-            )
-    for index, tool in enumerate(given.get("tools", ())):
-        function = tool.get("function", tool)
-        is_named = isinstance(function, dict) and isinstance(function.get("name"), str)
-        if tool.get("type", "function") != "function" or not is_named:
-            raise SettingError("a tool is a function's schema, with a name", ("tools", index))
-    refuse_references(given)
+def save_headers(project: Project, variant: str, headers: dict[str, str]) -> list[str]:
+    """Replace the saved headers of every variant that has this one's URL. Returns their names."""
+    check_headers(headers)
+    if not (url := _url(project.written(variant))):
+        raise InputError(f'Variant "{variant}" has no endpoint or base_url to send headers to.')
+    names = [name for name in project.variants if _url(project.written(name)) == url]
+    edit = Edit()
+    for name in names:
+        settings = project.written(name)
+        at = ("variants", name, *(["endpoint"] if "endpoint" in settings else []), "headers")
+        for header, value in settings.get("endpoint", settings).get("headers", {}).items():
+            if vault.is_ticket(value) and header not in headers:
+                edit.keys[(*at, header)] = None
+        edit.secrets |= {(*at, header): value for header, value in headers.items()}
+    project.save(edit)
+    return names
 
 
 def _merged_endpoint(old: Settings, given: Settings) -> Settings:
@@ -211,7 +143,7 @@ def _model_name(old: Settings, new: Settings, provider: str | None) -> str:
     return name
 
 
-def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:
+def _move(new: Settings) -> None:
     """Leave behind what was meant for the old address."""
     for key in ("api_key", "headers", "sandbox"):
         new.pop(key, None)
@@ -222,24 +154,6 @@ def _move(project: Project, new: Settings, given: dict[str, Any]) -> None:
             if key not in ("api_key", "headers")
         }
     new["params"] = {key: value for key, value in new["params"].items() if key in PARAMS}
-    if not (given.get("url") or given.get("base_url")):
-        return
-    # Every variant counts, since a diagnosis tries production's settings on the candidate.
-    others = [
-        (f'Version "{name}"', written_settings(project, name), _said_by(project, name))
-        for name in project.variants
-    ]
-    others += [("Stored production", each.settings, []) for each in project.stored_snapshots()]
-    for who, settings, said in [*others, (project.file, {}, _said_by_default(project))]:
-        parts = {**settings, **settings.get("endpoint", {})}
-        sent = {k: v for k, v in parts.items() if k not in (*_ADDRESS, *_DATA, "endpoint")}
-        templates = [sent, said, parts.get("system"), parts.get("prompt")]
-        has_key = credentials.withheld(credentials.stored({"params": sent.get("params", {})}))
-        if has_key or REFERENCE.search(as_text(sent)) or _reads(project, templates):
-            raise InputError(
-                f"{who} sends variables or a key in its prompt or parameters, so a new address can"
-                " be added only in the evaluation's file."
-            )
 
 
 def _left_behind(settings: Settings) -> bool:
@@ -248,9 +162,12 @@ def _left_behind(settings: Settings) -> bool:
     return bool(settings.get("api_key") or settings.get("headers") or others)
 
 
+def _url(settings: Settings) -> str | None:
+    return settings.get("endpoint", {}).get("url") or settings.get("base_url") or None
+
+
 def _address(settings: Settings) -> str | None:
-    url = settings.get("endpoint", {}).get("url") or settings.get("base_url")
-    return url or settings.get("python") or _provider(settings)
+    return _url(settings) or settings.get("python") or _provider(settings)
 
 
 def _calls_model(settings: Settings) -> bool:
@@ -262,23 +179,3 @@ def _provider(settings: Settings) -> str | None:
         with suppress(SettingError):
             return split_name(settings["model"], bool(settings.get("base_url")))[0]
     return None
-
-
-def _said_by(project: Project, name: str) -> list[Any]:
-    """A variant's templates."""
-    spec = project.variants[name]
-    system = read_text(project.draft.path.parent / spec.system_file) if spec.system_file else None
-    return [spec.prompt, spec.system, system, getattr(spec.endpoint, "body", None)]
-
-
-def _said_by_default(project: Project) -> Any:
-    return msgspec.to_builtins([project.spec.prompt, project.spec.system])
-
-
-def _reads(project: Project, templates: Any) -> set[str]:
-    """The placeholders that read one of the project's variables, or of the server's."""
-    names = placeholders(templates)
-    wanted = {fold(root) for name in names for root in (name, name.partition(".")[0])}
-    known = set(project.spec.vars).union(*(each.variables for each in project.environments))
-    own = {f"{{{{{name}}}}}" for name in known if fold(name) in wanted}
-    return own | {each[0] for each in REFERENCE.finditer(as_text(templates)) if each["kind"]}

@@ -12,7 +12,7 @@ from evalake.api.jobs.files import Job
 from evalake.api.jobs.kinds import Outcome, Work, kind
 from evalake.api.probe import try_evaluation, try_variant
 from evalake.api.projects import Project, open_project
-from evalake.api.projects.changes import add_variant, changed_variant, written_settings
+from evalake.api.projects.changes import add_variant, changed_variant
 from evalake.api.terms import Terms
 from evalake.errors import NotFoundError
 from evalake.evaluations.environments import choose_environment
@@ -152,11 +152,11 @@ def _open(job: Job, workspace: Workspace, file: str, environment: str | None) ->
 
 
 def _keep_candidate(project: Project, test: ChangeTest) -> str:
-    base = written_settings(project, test.candidate_name)
+    base = project.written(test.candidate_name)
     tested = credentials.refill(test.candidate.settings, base)
     changed = [*test.overrides, "commit", "note", *(["price"] if "model" in test.overrides else [])]
     dropped = [*changed, *(["system_file"] if "system" in changed else [])]
     settings = {key: value for key, value in base.items() if key not in dropped}
     settings |= {key: tested[key] for key in changed if key in tested}
-    known = (name for name in project.variants if written_settings(project, name) == settings)
+    known = (name for name in project.variants if project.written(name) == settings)
     return add_variant(project, settings, next(known, None), production=True)

@@ -13,14 +13,14 @@ from typing import Any
 from evalake.errors import InputError, KeyPath, SettingError
 from evalake.evaluations.editing.paths import GRADER_KEYS, inside, named_files
 from evalake.evaluations.editing.values import dotted, fingerprint, value_at
-from evalake.evaluations.environments import choose_environment
+from evalake.evaluations.editing.variables import variable_names, variables_read
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.code import Command, Python
 from evalake.graders.language import read_check
 from evalake.graders.registry import find_grader
 from evalake.parsing import vault
-from evalake.parsing.secrets import REFERENCE, SECRET_NAME
+from evalake.parsing.secrets import REFERENCE
 from evalake.parsing.templates import placeholders
 from evalake.parsing.text import fold
 from evalake.targets import credentials
@@ -68,24 +68,21 @@ def check_settings(old: Any, new: Any, folder: Path, workspace: Workspace) -> No
 
 def check_grader_variables(old: Any, new: Any, spec: EvaluationSpec) -> None:
     """A grader's {{name}} is the evaluation's variable when the case has no such field."""
-    private = _private_variables(spec)
+    private = variable_names(spec, private=True)
     for place, _, text in _new_grader_texts(old, new):
-        for name in placeholders(text):
-            if fold(name.partition(".")[0]) in private:
-                raise InputError(
-                    f"{place}: {{{{{name}}}}} would read a variable of the environment. {_BY_HAND}"
-                )
+        if read := variables_read(text, private):
+            raise InputError(
+                f"{place}: {min(read)} would read a variable of the environment. {_BY_HAND}"
+            )
 
 
 def check_prompts(old: Iterable[Variant], new: Iterable[Variant], spec: EvaluationSpec) -> None:
     """A prompt can read a variable too, from whichever file it comes."""
-    private = _private_variables(spec)
+    private = variable_names(spec, private=True)
 
     def reads(variant: Variant) -> set[str]:
-        text = f"{variant.spec.prompt} {variant.settings.get('system')}"
-        named = {n for n in variant.variables if fold(n.partition(".")[0]) in private}
-        found = {match[0] for match in REFERENCE.finditer(text) if match["kind"]}
-        return found | {f"{{{{{name}}}}}" for name in named}
+        templates = [variant.spec.prompt, variant.settings.get("system")]
+        return variables_read(templates, private, variant.variables)
 
     allowed = [(_addresses(_settings(each.settings)), reads(each)) for each in old]
     for variant in new:
@@ -101,19 +98,6 @@ def check_override(written: Variant, tested: Variant, spec: EvaluationSpec) -> N
     """For a candidate that a request has changed."""
     _check_caller((), written.settings, tested.settings)
     check_prompts([written], [tested], spec)
-
-
-def _private_variables(spec: EvaluationSpec) -> set[str]:
-    scopes = [
-        spec.vars,
-        *(choose_environment(spec.environments, n).variables for n in spec.environments),
-    ]
-    return {
-        fold(name)
-        for scope in scopes
-        for name, value in scope.items()
-        if SECRET_NAME.search(name) or REFERENCE.search(str(value))
-    }
 
 
 def _check_variant(name: str, old: dict[str, Any], new: Any) -> None:

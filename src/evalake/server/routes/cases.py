@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from evalake.api.editing import Edit, Saved, save_edit
+from evalake.api.editing import Edit
 from evalake.api.projects import Project, open_project
 from evalake.records import Case
 from evalake.server import bodies, replies
@@ -19,7 +19,7 @@ router = APIRouter(tags=["Cases"])
 def import_cases(id: str, body: bodies.NewDataset, work: Served) -> replies.Dataset:
     """Add all of these cases to the project's one dataset, or none of them."""
     project = work.project(id)
-    saved = _save(project, Edit(add_cases=list(map(_given, body.cases))))
+    saved = project.save(Edit(add_cases=list(map(_given, body.cases))))
     item_ids = [id_of(project.name, case_id) for case_id in saved.added_ids]
     return replies.Dataset(id=id_of(project.name), item_ids=item_ids)
 
@@ -57,7 +57,7 @@ def delete_case(item_id: str, work: Served) -> replies.Deleted:
     """Tests that ran it keep their results."""
     name, case_id = names_of(item_id, "case")
     with work.lock:
-        _save(open_project(work.workspace, name), Edit(delete_cases=[case_id]))
+        open_project(work.workspace, name).save(Edit(delete_cases=[case_id]))
     return replies.Deleted(deleted=item_id)
 
 
@@ -66,13 +66,9 @@ def _given(body: bodies.Case) -> dict[str, Any]:
     return body.model_dump(exclude_unset=True, exclude={"item_id", "impact"})
 
 
-def _save(project: Project, edit: Edit) -> Saved:
-    return save_edit(project.file, edit, version=None, workspace=project.draft.workspace)
-
-
 def _saved_case(project: Project, edit: Edit, position: int) -> replies.SavedCase:
     """By position, since editing the input of a case with no id of its own changes its id."""
-    impact = _save(project, edit).impact.summary
+    impact = project.save(edit).impact.summary
     case = open_project(project.draft.workspace, project.file).evaluation.cases[position]
     return replies.SavedCase(**_shown(project, case) | {"impact": impact})
 

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 
 from evalake.api import change_tests, diagnoses, fixes
 from evalake.api.jobs import list_jobs, wait_for_job
-from evalake.api.projects import Project, changes as project_changes, open_project
+from evalake.api.projects import Project, changes, open_project
 from evalake.api.projects.jobs import find_test
 from evalake.errors import InputError
 from evalake.records.change_tests import ChangeTest
@@ -50,7 +50,7 @@ def test_a_change(
     """For CI: copy production, apply the overrides, and start the change test."""
     project, body = work.project(id), body or bodies.TestChange()
     label = project.variant_name(None)
-    overrides = project_changes.overrides(project, label, change_of(body, bodies.Change))
+    overrides = changes.overrides(project, label, change_of(body, bodies.Change))
     return _start(work, project, label, body, overrides)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from msgspec.structs import asdict
 
-from evalake.api.projects.changes import check_model
+from evalake.api.projects.guard import check_model
 from evalake.api.traces import import_langfuse
 from evalake.errors import InputError
 from evalake.server import bodies, replies

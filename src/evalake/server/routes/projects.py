@@ -6,13 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Depends, HTTPException
 
 from evalake.api import projects
-from evalake.api.editing import Edit, Key, save_edit
+from evalake.api.editing import Edit, Key
 from evalake.api.editing.files import create_evaluation
 from evalake.api.jobs import list_jobs
-from evalake.api.projects import changes as project_changes
+from evalake.api.projects.changes import save_headers
 from evalake.api.projects.deletion import delete_project as delete_everything
+from evalake.api.projects.guard import check_graders, check_model
 from evalake.errors import InputError, NotFoundError
-from evalake.parsing import vault
 from evalake.server import bodies, replies
 from evalake.server.access import Caller, require_owner
 from evalake.server.ids import id_of
@@ -26,8 +26,6 @@ _ABILITIES = {
     "member": ["read", "edit", "test", "promote"],
     "owner": ["read", "edit", "test", "promote", "delete"],
 }
-# These would change where a request goes, or where it ends.
-_FRAMING = re.compile(r"(?i)host|content-length|transfer-encoding|connection")
 
 
 @router.get("/me")
@@ -94,7 +92,7 @@ def update_project(id: str, body: bodies.ProjectSettings, work: Served) -> repli
         keys: dict[Key, Any] = {(key,): value for key, value in _settings(project, body).items()}
         if ("graders",) in keys:
             keys |= {"evaluators": None, "assertions": None}
-        save_edit(project.file, Edit(keys=keys), version=None, workspace=work.workspace)
+        project.save(Edit(keys=keys))
     return get_project(id, work)
 
 
@@ -116,34 +114,9 @@ def save_endpoint_headers(
     id: str, body: bodies.EndpointHeaders, work: Served
 ) -> replies.SavedHeaders:
     """Write-only. They go to every version with the same URL, and only to its origin."""
-    project_changes.require_literal(body.headers, "headers")
-    for name in body.headers:
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,100}", name) or _FRAMING.fullmatch(name):
-            raise InputError(f'headers: "{name[:100]}" cannot be set.')
     with work.lock:
         project = work.project(id)
-        settings = {n: project_changes.written_settings(project, n) for n in project.variants}
-        urls = {
-            n: s.get("endpoint", {}).get("url") or s.get("base_url") for n, s in settings.items()
-        }
-        label = work.label_in(project, body.version_id)
-        if not urls[label]:
-            raise InputError(f'Version "{label}" has no endpoint or base_url to send headers to.')
-        labels = [name for name, url in urls.items() if url == urls[label]]
-        edit = Edit()
-        for name in labels:
-            holder = settings[name].get("endpoint", settings[name])
-            at = (
-                "variants",
-                name,
-                *(["endpoint"] if "endpoint" in settings[name] else []),
-                "headers",
-            )
-            for header, value in holder.get("headers", {}).items():
-                if vault.is_ticket(value) and header not in body.headers:
-                    edit.keys[(*at, header)] = None
-            edit.secrets |= {(*at, header): value for header, value in body.headers.items()}
-        save_edit(project.file, edit, version=None, workspace=work.workspace)
+        labels = save_headers(project, work.label_in(project, body.version_id), body.headers)
     return replies.SavedHeaders(
         names=list(body.headers), version_ids=[id_of(project.name, name) for name in labels]
     )
@@ -158,8 +131,8 @@ def run_baseline(id: str, work: Served, body: bodies.NewBaseline | None = None) 
 
 def _settings(project: projects.Project | None, body: bodies.ProjectSettings) -> dict[str, Any]:
     settings = body.model_dump(exclude_unset=True, exclude={"id"})
-    project_changes.check_graders(project, body.graders or [])
+    check_graders(project, body.graders or [])
     judge = body.judge.model_dump(exclude_none=True) if body.judge else {}
     for model in filter(None, [body.customer_model, *judge.values()]):
-        project_changes.check_model(model)
+        check_model(model)
     return settings | ({"judge": judge} if judge else {})
