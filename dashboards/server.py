@@ -1,6 +1,5 @@
 """Serving the dashboard."""
 
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address
@@ -12,6 +11,7 @@ from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from evalake.api.listening import listen, url_of
 from evalake.dashboards import app, context, theme
 from evalake.errors import InputError
 from evalake.evaluations.workspace import Workspace
@@ -51,7 +51,7 @@ def serve(
 
     @asynccontextmanager
     async def lifespan(_: st.App) -> AsyncIterator[None]:
-        on_ready(f"http://{f'[{host}]' if ':' in host else host}:{port}", not local)
+        on_ready(url_of(host, port), not local)
         yield
 
     served = st.App(app.main, lifespan=lifespan, middleware=[Middleware(Guard, local=local)])
@@ -98,11 +98,8 @@ class Guard:
 
 def _free_port(host: str, wanted: int | None) -> int:
     """The port asked for; or, when none was, the first free one from the default."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for port in range(DEFAULT_PORT, DEFAULT_PORT + 100) if wanted is None else [wanted]:
-        try:
-            with socket.create_server((host, port), family=family) as probe:
-                return int(probe.getsockname()[1])
-        except OSError as error:
-            cause = str(error.strerror).partition(" (")[0]
-    raise InputError(f"Cannot listen on {host}:{port}: {cause}. Choose another --port or --host.")
+    for port in range(DEFAULT_PORT, DEFAULT_PORT + 100) if wanted is None else ():
+        with suppress(InputError):
+            return _free_port(host, port)
+    with listen(host, DEFAULT_PORT if wanted is None else wanted) as probe:
+        return int(probe.getsockname()[1])

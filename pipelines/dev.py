@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from http.client import HTTPConnection
 
 import dagster as dg
 
-from evalake.errors import InputError
+from evalake.api.listening import listen
 from evalake.evaluations.outline import Outline
 from evalake.evaluations.workspace import Workspace
 from evalake.pipelines.home import dagster_home, open_instance
@@ -30,10 +29,7 @@ def evalake() -> dg.Definitions:
 
 def serve(workspace: Workspace, port: int, on_load: Callable[[list[Outline]], None]) -> int:
     """Run until Ctrl-C or a termination signal, and return Dagster's exit code."""
-    try:
-        socket.create_server((HOST, port)).close()
-    except OSError as error:
-        raise InputError(f"Cannot use port {port}: {error.strerror}. Give --port.") from None
+    listen(HOST, port).close()
     open_instance(workspace).dispose()
     loaded = current = [outline for _, outline in outlines(workspace)]
     on_load(loaded)

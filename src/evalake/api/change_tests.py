@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.common import WorkspaceLike, newest_entries, open_store
 from evalake.api.runs import evaluation_of, load
 from evalake.api.terms import DEFAULT_TERMS, Terms, in_session
 from evalake.diagnosis.regressions import diagnose_regressions
@@ -185,11 +185,8 @@ def list_change_tests(
     evaluation: str | None = None, *, limit: int | None = None, workspace: WorkspaceLike = None
 ) -> pl.DataFrame:
     """One row per stored test, newest first."""
-    tests = open_store(workspace).scan_entries(ChangeTest).select(_LISTED)
-    if evaluation is not None:
-        tests = tests.filter(pl.col("evaluation").str.to_lowercase() == pl.lit(evaluation.lower()))
-    newest = tests.unique("test_id", keep="last").sort("created_at", descending=True)
-    return newest.slice(0, limit).collect()
+    tests = newest_entries(ChangeTest, "test_id", evaluation, workspace).slice(0, limit)
+    return tests.select(*_LISTED, candidate=pl.col("candidate").struct.field("variant")).collect()
 
 
 def get_change_test(test_id: str = "last", *, workspace: WorkspaceLike = None) -> ChangeTest:

@@ -3,8 +3,10 @@
 from functools import lru_cache
 from pathlib import Path
 
+import polars as pl
+
 from evalake.evaluations.workspace import Workspace
-from evalake.records import Run
+from evalake.records import Entry, Run
 from evalake.records.change_tests import ChangeTest
 from evalake.records.diagnoses import Diagnosis
 from evalake.storage.store import Store
@@ -21,6 +23,18 @@ def file_of(made: Run | ChangeTest | Diagnosis, workspace: WorkspaceLike = None)
     found = Workspace.find(workspace)
     own = found.root / (made.path or "")
     return own if own.is_file() else found.locate_one(made.evaluation)
+
+
+def newest_entries(
+    kind: type[Entry], key: str, evaluation: str | None, workspace: WorkspaceLike
+) -> pl.LazyFrame:
+    """The entry that holds for each value of `key`, newest first: all, or one evaluation's."""
+    entries = open_store(workspace).scan_entries(kind)
+    if evaluation is not None:
+        entries = entries.filter(
+            pl.col("evaluation").str.to_lowercase() == pl.lit(evaluation.lower())
+        )
+    return entries.unique(key, keep="last").sort("created_at", descending=True)
 
 
 @lru_cache(maxsize=8)

@@ -133,8 +133,8 @@ def score_trend(
     for run in reversed(_runs_of(evaluation, workspace)):
         if run.status != "finished" or not run.full_suite or run.kind not in TREND_KINDS:
             continue
-        if run.kind == "test" and run.parent_run_id:
-            continue  # it gated another run's answers, which are in the trend already
+        if is_copy(run):
+            continue
         for summary in run.variants:
             series = run.evaluation, run.environment, summary.variant
             before, previous[series] = previous.get(series, run), run
@@ -166,6 +166,11 @@ def score_trend(
                     )
                 )
     return frame_of(TrendRow, rows)
+
+
+def is_copy(run: Run) -> bool:
+    """It only gated the answers of another run, such as a night's, so they would count twice."""
+    return run.kind == "test" and run.parent_run_id is not None
 
 
 def list_baselines(*, workspace: WorkspaceLike = None) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from evalake.api.change_tests import get_change_test, list_change_tests
 from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.history import is_copy
 from evalake.api.results import CaseDetail, ResultDetail
 from evalake.api.reviews import current_reviews
 from evalake.comparison.changes import SCORED, compare_results, results_frame
@@ -26,7 +27,7 @@ REVIEW_FILTERS = {
     "failed": _label == "fail",
     "passed": _label.is_in(PASSING),
     "errored": _label == "errored",
-    "skipped": _label == "not_evaluated",
+    "not_evaluated": _label == "not_evaluated",
     "to_review": pl.col("rating").is_null(),
 }
 
@@ -60,14 +61,14 @@ def finished_runs(evaluation: str | None = None, *, workspace: WorkspaceLike = N
 
 def trend_runs(like: Run, *, workspace: WorkspaceLike = None) -> list[Run]:
     """The full runs of this run's evaluation and environment, newest first."""
-    runs = filterfalse(_is_copy, finished_runs(like.evaluation, workspace=workspace))
+    runs = filterfalse(is_copy, finished_runs(like.evaluation, workspace=workspace))
     return [run for run in runs if run.full_suite and run.environment == like.environment]
 
 
 def latest_runs(*, workspace: WorkspaceLike = None) -> list[Run]:
     """The newest run of each evaluation and environment, a full one where there is one."""
     latest: dict[tuple[str, str | None], Run] = {}
-    runs = filterfalse(_is_copy, finished_runs(workspace=workspace))
+    runs = filterfalse(is_copy, finished_runs(workspace=workspace))
     for run in sorted(runs, key=lambda run: not run.full_suite):
         latest.setdefault((run.evaluation.casefold(), run.environment), run)
     return list(latest.values())
@@ -186,11 +187,6 @@ def review_queue(run: Run, *, workspace: WorkspaceLike = None) -> pl.DataFrame:
         .with_columns(**REVIEW_FILTERS)
     )
     return collect(queue, store.folder(run.run_id))
-
-
-def _is_copy(run: Run) -> bool:
-    """It only gated the answers of another run, such as a night's."""
-    return run.kind == "test" and run.parent_run_id is not None
 
 
 def _own_results(store: Store, run: Run, age: int) -> pl.LazyFrame:

@@ -22,7 +22,7 @@ from evalake.records.suggestions import Suggestions
 
 
 def suggest_cases(
-    evaluation: str | Path,
+    file: str | Path,
     *,
     rules: str | None = None,
     variant: str | None = None,
@@ -36,7 +36,7 @@ def suggest_cases(
     `model` (`provider/name`, or a model's keys) writes them; by default the evaluation's judge.
     The drafts are stored for `add_suggested_cases`, and the dataset is not changed.
     """
-    source, spec = _read(evaluation, workspace)
+    source, spec = _read(file, workspace)
     with source.placing():
         variants = variant_specs(spec)
         variables = spec.vars | choose_environment(spec.environments, environment).variables
@@ -49,10 +49,10 @@ def suggest_cases(
             f"to {source.name}."
         )
     chosen = variants[name]
-    file = chosen.system_file and source.path.parent / expand(chosen.system_file, variables)
+    prompt_file = chosen.system_file and source.path.parent / expand(chosen.system_file, variables)
     drafted = draft_cases(
         model=model,
-        system=read_text(file) if file else chosen.system,
+        system=read_text(prompt_file) if prompt_file else chosen.system,
         rules=rules,
         prompt=chosen.prompt,
         tools=chosen.tools,
@@ -66,7 +66,7 @@ def suggest_cases(
 
 
 def add_suggested_cases(
-    evaluation: str | Path,
+    file: str | Path,
     numbers: Iterable[int] | None = None,
     *,
     to: str | Path | None = None,
@@ -76,7 +76,7 @@ def add_suggested_cases(
 
     No call is made, and a draft that is already there is not added again.
     """
-    source, spec = _read(evaluation, workspace)
+    source, spec = _read(file, workspace)
     lists = open_store(workspace).entries(Suggestions, path=source.name)
     if not lists:
         raise NotFoundError(f"There are no drafts to pick from. Run: evalake suggest {source.name}")
@@ -98,8 +98,8 @@ def add_suggested_cases(
     return append_rows(path, records, skip_known=True)
 
 
-def _read(evaluation: str | Path, workspace: WorkspaceLike) -> tuple[Source, EvaluationSpec]:
+def _read(file: str | Path, workspace: WorkspaceLike) -> tuple[Source, EvaluationSpec]:
     found = Workspace.find(workspace)
-    path = found.locate_one(evaluation)
+    path = found.locate_one(file)
     source = Source(path, found.relative(path), read_text(path))
     return source, read_spec(source)

@@ -12,6 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 
+from evalake.api.listening import listen, url_of
 from evalake.errors import EvalakeError, InputError, NotFoundError, SettingError, StoreError
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.secrets import redact
@@ -20,6 +21,7 @@ from evalake.server.keys import Keys
 from evalake.server.page import reference_page
 from evalake.server.replies import Error
 from evalake.server.routes import cases, change_tests, probes, projects, results, versions
+from evalake.server.wording import for_http
 from evalake.server.work import Work
 
 PREFIX = "/api/v1/eng"
@@ -65,25 +67,18 @@ def build_app(workspace: Workspace, *, allow_production: bool = False) -> FastAP
 
 def serve(app: FastAPI, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     """Serve until interrupted. `on_ready` gets the address."""
-    is_v6 = ":" in host
-    try:
-        family = socket.AF_INET6 if is_v6 else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
+    listener = listen(host, port)
     # Without it, each reply on a kept connection waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     app.state.work.recover()
-    on_ready(f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}")
+    on_ready(url_of(host, listener.getsockname()[1]))
     with suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 async def _refuse(_: Request, error: EvalakeError) -> JSONResponse:
     status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-    return _error(str(error), status)
+    return _error(for_http(str(error)), status)
 
 
 async def _refuse_shape(_: Request, error: RequestValidationError) -> JSONResponse:

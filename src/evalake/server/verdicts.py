@@ -12,6 +12,7 @@ from evalake.records.change_tests import CaseKind, ChangeTest
 from evalake.records.diagnoses import SETUP_CAUSES, Diagnosis
 from evalake.server import replies
 from evalake.server.ids import id_of
+from evalake.server.wording import for_http
 from evalake.server.work import progress_of
 
 
@@ -45,8 +46,11 @@ def verdict_reply(
         gate=replies.Gate(
             verdict=test.verdict,
             stage=test.stage,
-            summary=test.summary,
-            rules=msgspec.to_builtins(test.rules),
+            summary=for_http(test.summary),
+            rules=[
+                replies.Rule(rule=each.rule, passed=each.passed, detail=for_http(each.detail))
+                for each in test.rules
+            ],
         ),
         label=test.candidate.variant,
         baseline_label=test.production.variant if test.production else None,
@@ -59,7 +63,7 @@ def verdict_reply(
         rows=rows[offset:][:limit],
         total_rows=len(rows),
         cost_usd=test.cost_usd,
-        warnings=test.warnings,
+        warnings=list(map(for_http, test.warnings)),
     )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import asdict, replace
 
 from evalake.api.change_tests import gate_run
-from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.common import WorkspaceLike, newest_entries, open_store
 from evalake.api.nights.baselines import Filler, NightBaselines
 from evalake.api.nights.webhook import announce
 from evalake.api.runs import load
@@ -174,12 +174,7 @@ def report_broken_night(
 
 def list_nights(evaluation: str | None = None, *, workspace: WorkspaceLike = None) -> pl.DataFrame:
     """One row per night, newest first, with the ids of its change tests."""
-    nights = open_store(workspace).scan_entries(Night)
-    if evaluation is not None:
-        nights = nights.filter(
-            pl.col("evaluation").str.to_lowercase() == pl.lit(evaluation.lower())
-        )
-    return nights.unique("night_id", keep="last").sort("created_at", descending=True).collect()
+    return newest_entries(Night, "night_id", evaluation, workspace).collect()
 
 
 def find_night(store: Store, night_id: str) -> Night | None:

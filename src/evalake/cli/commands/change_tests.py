@@ -155,7 +155,7 @@ def tests(
         return print_json(found)
     if not found.height:
         return say("No change tests yet. Start one with: evalake test FILE")
-    columns = ("test_id", "evaluation", "candidate_name", "stage", "verdict", "summary")
+    columns = ("test_id", "evaluation", "candidate", "stage", "verdict", "summary")
     rows = [(*row[:-1], brief(row[-1], 90)) for row in found.select(columns).iter_rows()]
     return table(("test", "evaluation", "candidate", "stage", "verdict", "why"), rows)
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
 from evalake.api.comparisons import matrix
 from evalake.api.jobs import cancel_job as cancel
@@ -15,39 +16,26 @@ from evalake.server.work import Served, job_reply
 router = APIRouter(tags=["Results and jobs"])
 
 
-@router.get("/matrix", response_model=replies.Object)
-def get_matrix_page(
-    work: Served,
-    run: Annotated[
-        list[str] | None,
-        Query(description="A run id, `last`, a project or a baseline. Repeat it for more runs."),
-    ] = None,
-    baseline: str | None = None,
-    threshold: Annotated[float, Query(ge=0, le=1)] = DEFAULT_THRESHOLD,
-    filter: str = "all",
-    tag: str | None = None,
-    search: str | None = None,
-    sort: str = "case",
-    column: str | None = None,
-    descending: bool | None = None,
-    offset: Offset = 0,
-    limit: Limit = 100,
-) -> Response:
-    """A page of cases by variants, as `evalake matrix --json` prints it."""
-    page = matrix(
-        run or "last",
-        baseline=baseline,
-        threshold=threshold,
-        filter=filter,
-        tag=tag,
-        search=search,
-        sort=sort,
-        column=column,
-        descending=descending,
-        offset=offset,
-        limit=limit,
-        workspace=work.workspace,
+class MatrixView(BaseModel):
+    run: list[str] = Field(
+        ["last"], description="A run id, `last`, a project or a baseline. Repeat it for more runs."
     )
+    baseline: str | None = None
+    threshold: float = Field(DEFAULT_THRESHOLD, ge=0, le=1)
+    filter: str = "all"
+    tag: str | None = None
+    search: str | None = None
+    sort: str = "case"
+    column: str | None = None
+    descending: bool | None = None
+    offset: Offset = 0
+    limit: Limit = 100
+
+
+@router.get("/matrix", response_model=replies.Object)
+def get_matrix_page(work: Served, view: Annotated[MatrixView, Query()]) -> Response:
+    """A page of cases by variants, as `evalake matrix --json` prints it."""
+    page = matrix(view.run, workspace=work.workspace, **view.model_dump(exclude={"run"}))
     return Response(msgspec.json.encode(page.to_json()), media_type="application/json")
 
 
