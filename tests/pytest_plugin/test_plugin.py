@@ -128,7 +128,8 @@ def test_other_cases_of_each_variant_are_one_partial_run(suite):
     assert [run["full_suite"] for run in suite.runs()] == [False]
 
 
-def test_xdist_workers_share_one_concurrent_run(suite):
+def test_xdist_workers_share_one_concurrent_run(suite, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
     suite.write(*(f"q{n}" for n in range(7)), "hard", variants=("v1", "v2"))
     suite.wait = threading.Barrier(8, timeout=60).wait
 
@@ -140,6 +141,7 @@ def test_xdist_workers_share_one_concurrent_run(suite):
     assert f"evalake stored {run['run_id']}" in done.stdout
     assert list(Counter(suite.asked).values()) == [2] * 16
     assert evalake.get_run().results.height == 16
+    assert not list(temporary.glob("evalake*"))
 
 
 def test_a_worker_that_dies_does_not_buy_an_answer_twice(suite):

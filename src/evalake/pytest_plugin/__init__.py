@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-_STARTED = pytest.StashKey[str]()
+_SHARED = pytest.StashKey[dict[str, str]]()
 RUN_PROPERTY = "evalake_run_id"
 
 
@@ -18,7 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--evalake-variant", action="append", metavar="V", help="only this variant; repeatable")
     option("--evalake-trials", type=int, metavar="N", help="trials per case")
     option("--evalake-max-cost", type=float, metavar="USD", help="stop an evaluation at this cost")
-    option("--evalake-env", metavar="ENV", help="a named environment of the evaluation")
+    option("--evalake-env", "--evalake-environment", metavar="ENV", help="a named environment")
     option(
         "--evalake-allow-production",
         action="store_true",
@@ -51,12 +51,19 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    """Tell every xdist worker the same time, from which they all derive the same run id."""
+    """Give every xdist worker the same time, for the run's id, and one folder for its lock."""
     from datetime import UTC, datetime
+    from tempfile import TemporaryDirectory
 
-    node.workerinput["evalake_started"] = node.config.stash.setdefault(
-        _STARTED, f"{datetime.now(UTC):%Y%m%d-%H%M%S}"
-    )
+    config = node.config
+    if _SHARED not in config.stash:
+        folder = TemporaryDirectory(prefix="evalake-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        config.stash[_SHARED] = {
+            "evalake_started": f"{datetime.now(UTC):%Y%m%d-%H%M%S}",
+            "evalake_locks": folder.name,
+        }
+    node.workerinput.update(config.stash[_SHARED])
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

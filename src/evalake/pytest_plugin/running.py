@@ -4,7 +4,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import gettempdir
 from typing import NamedTuple
 
 import pytest
@@ -32,7 +31,7 @@ def run_cells(evaluation: Evaluation, cells: Collection[Cell], config: pytest.Co
     # Each xdist worker knows the whole selection. The first to get here runs it; the rest wait.
     digest = content_hash([worker["testrunuid"], str(evaluation.path)])
     run_id = f"run-{worker['evalake_started']}-{digest[:6]}"
-    with FileLock(Path(gettempdir(), f"evalake-{run_id}.lock")):
+    with FileLock(Path(worker["evalake_locks"], f"{run_id}.lock")):
         with suppress(NotFoundError):
             run = prepared.store.run(run_id)
             if run.status == "finished" or run.stop_reason:
