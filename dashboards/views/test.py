@@ -31,7 +31,7 @@ def page() -> None:
         )
     test = get_change_test(links.param("test") or listed["test_id"][0], workspace=workspace)
     options = {
-        row["test_id"]: f"{row['evaluation']}: {row['candidate_name']} · {row['verdict']} · "
+        row["test_id"]: f"{row['evaluation']}: {row['candidate']} · {row['verdict']} · "
         f"{row['created_at']:%d %b %H:%M} · {row['test_id'].rpartition('-')[2]}"
         for row in listed.iter_rows(named=True)
     }
@@ -72,7 +72,7 @@ def _promote(test: ChangeTest, in_production: bool) -> None:
         ),
         st.form(f"promote-{test.test_id}", border=False, width=360),
     ):
-        widgets.text(f"{test.candidate_name} becomes production, for every later test.")
+        widgets.text(f"{test.candidate.variant} becomes production, for every later test.")
         why = "Reason (optional)" if ready else f"Reason, since this test is {test.verdict}"
         reason = st.text_area(why)
         allowed = widgets.allow_production(in_production)

@@ -206,6 +206,9 @@ def test_an_endpoint_is_baselined_tested_and_promoted_with_its_saved_key(api):
         headers = {"Authorization": "Bearer first-secret-1"}
         api("PUT", "/projects/bot/endpoint-headers", headers)
         api("POST", "/projects/bot/datasets", {"cases": CASES})
+        first = api.wait(api("POST", "/projects/bot/test-change", {"system_prompt": "Hi"}))
+        assert "POST /projects/{id}/baseline" in first["gate"]["summary"]
+        assert '{"reason"' in api.refusal("POST", f"/change-tests/{first['test_id']}/promote")
         assert api.wait(api("POST", "/projects/bot/baseline"))["result"]["verdict"] == "passed"
 
         started = api("POST", "/projects/bot/test-change", {"code_sha": "abc123"})

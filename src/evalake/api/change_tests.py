@@ -185,8 +185,8 @@ def list_change_tests(
     evaluation: str | None = None, *, limit: int | None = None, workspace: WorkspaceLike = None
 ) -> pl.DataFrame:
     """One row per stored test, newest first."""
-    tests = newest_entries(ChangeTest, "test_id", evaluation, workspace).slice(0, limit)
-    return tests.select(*_LISTED, candidate=pl.col("candidate").struct.field("variant")).collect()
+    candidate = pl.col("candidate").str.json_path_match("$.variant")
+    return newest_entries(ChangeTest, "test_id", evaluation, workspace, *_LISTED, candidate)[:limit]
 
 
 def get_change_test(test_id: str = "last", *, workspace: WorkspaceLike = None) -> ChangeTest:

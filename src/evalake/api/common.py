@@ -9,6 +9,7 @@ from evalake.evaluations.workspace import Workspace
 from evalake.records import Entry, Run
 from evalake.records.change_tests import ChangeTest
 from evalake.records.diagnoses import Diagnosis
+from evalake.storage.files import collect
 from evalake.storage.store import Store
 
 WorkspaceLike = Workspace | Path | str | None
@@ -26,15 +27,21 @@ def file_of(made: Run | ChangeTest | Diagnosis, workspace: WorkspaceLike = None)
 
 
 def newest_entries(
-    kind: type[Entry], key: str, evaluation: str | None, workspace: WorkspaceLike
-) -> pl.LazyFrame:
+    kind: type[Entry],
+    key: str,
+    evaluation: str | None,
+    workspace: WorkspaceLike,
+    *columns: str | pl.Expr,
+) -> pl.DataFrame:
     """The entry that holds for each value of `key`, newest first: all, or one evaluation's."""
-    entries = open_store(workspace).scan_entries(kind)
+    store = open_store(workspace)
+    entries = store.scan_entries(kind).select(columns or pl.all())
     if evaluation is not None:
         entries = entries.filter(
             pl.col("evaluation").str.to_lowercase() == pl.lit(evaluation.lower())
         )
-    return entries.unique(key, keep="last").sort("created_at", descending=True)
+    newest = entries.unique(key, keep="last").sort("created_at", descending=True)
+    return collect(newest, store.root / kind.table)
 
 
 @lru_cache(maxsize=8)

@@ -174,7 +174,7 @@ def report_broken_night(
 
 def list_nights(evaluation: str | None = None, *, workspace: WorkspaceLike = None) -> pl.DataFrame:
     """One row per night, newest first, with the ids of its change tests."""
-    return newest_entries(Night, "night_id", evaluation, workspace).collect()
+    return newest_entries(Night, "night_id", evaluation, workspace)
 
 
 def find_night(store: Store, night_id: str) -> Night | None:
