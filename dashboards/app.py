@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 
 import streamlit as st
 
@@ -44,7 +43,6 @@ def main() -> None:
             default=name == links.HOME,
         )
         for name, (title, symbol) in PAGES.items()
-        if find_spec(f"evalake.dashboards.views.{name}")
     }
     links.remember(pages)
     current = st.navigation(list(pages.values()))

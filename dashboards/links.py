@@ -23,6 +23,10 @@ class Paging(NamedTuple):
     def offset(self) -> int:
         return (self.page - 1) * self.size
 
+    @property
+    def rows(self) -> slice:
+        return slice(self.offset, self.offset + self.size)
+
 
 def href(page: str, **params: object) -> str:
     """A link to a page. A list repeats its parameter, and None leaves one out."""

@@ -6,7 +6,7 @@ through `label` first. The options of a selectbox, `st.text` and `st.code` are p
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -23,6 +23,8 @@ from evalake.parsing.secrets import redact
 from evalake.reports import text as texts, wording
 
 Tone = Literal["note", "good", "warn", "bad"]
+
+_FORMATS = {"md": "Markdown", "xml": "JUnit", "parquet": "Parquet"}
 
 
 def draw(template: str, macro: str, *args: Any, **keywords: Any) -> None:
@@ -91,11 +93,11 @@ def download(shown: str, file_name: str, write: Callable[[Path], object]) -> Non
     )
 
 
-def exports(name: str, formats: Mapping[str, str], write: Callable[[Path], object]) -> None:
+def exports(name: str, suffixes: Iterable[str], write: Callable[[Path], object]) -> None:
     """A menu of downloads, one per suffix. `write` picks the format by the suffix."""
     with st.popover("Export", icon=":material/download:"):
-        for suffix, shown in formats.items():
-            download(shown, name + suffix, write)
+        for suffix in suffixes:
+            download(_FORMATS.get(suffix, suffix.upper()), f"{name}.{suffix}", write)
 
 
 @contextmanager

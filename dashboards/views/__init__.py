@@ -1,1 +1,1 @@
-"""One module per page, each with a `page()` that draws it."""
+"""One module or package per page, each with a `page()` that draws it."""

@@ -158,7 +158,7 @@ def _offer_diagnosis(shown: Side, baseline: Side | None) -> None:
 def _history(run: Run, case_id: str) -> None:
     history = insights.trend_runs(run, workspace=context.workspace()) or [run]
     paging = links.paging("page", len(history), _HISTORY_RUNS)
-    shown = history[paging.offset : paging.offset + paging.size]
+    shown = history[paging.rows]
     results = insights.case_history(shown, case_id, workspace=context.workspace())
     by_cell = results.rows_by_key(["run_id", "variant"], named=True, unique=True)
     variants = results["variant"].unique(maintain_order=True).to_list()

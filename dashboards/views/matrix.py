@@ -28,7 +28,7 @@ _SORTS = {
     "gain": "Biggest gain",
     "failures": "Most failures",
 }
-_FORMATS = {".csv": "CSV", ".json": "JSON", ".md": "Markdown", ".html": "HTML"}
+_SUFFIXES = ("csv", "json", "md", "html")
 
 
 def page() -> None:
@@ -44,7 +44,7 @@ def page() -> None:
         view = _choose_view(whole)
     shown = whole.viewed(view)
     with title:
-        widgets.exports("matrix", _FORMATS, lambda path: export_matrix(shown, path))
+        widgets.exports("matrix", _SUFFIXES, lambda path: export_matrix(shown, path))
     with chips:
         filters = [(n, n.replace("_", " ").capitalize(), shown.counts[n]) for n in _filters(shown)]
         widgets.draw("shell", "choices", "filter", filters, view.filter, ["page"])

@@ -62,9 +62,8 @@ def _trends(history: list[Run]) -> None:
     with left, st.container(border=True, key="card-rate"):
         charts.pass_rate(trend, _marks(trend, latest))
     with right:
-        recent = [run for run in history if run.kind != "regrade"][: insights.RECENT_RUNS] or [
-            latest
-        ]
+        answered = [run for run in history if run.kind != "regrade"]
+        recent = answered[: insights.RECENT_RUNS] or [latest]
         widgets.draw("overview", "movers", _movers(tuple(r.run_id for r in recent)), len(recent))
 
     duration, cost, latency = st.columns(3)
@@ -125,7 +124,7 @@ def _graders(charts: Trends, trend: pl.DataFrame) -> None:
     widgets.heading("Mean score by grader", "green from 0.7")
     paging = links.paging("graders", len(ranked), _GRADERS_SHOWN)
     with st.grid(4):
-        for place, grader in enumerate(ranked.slice(paging.offset, paging.size), paging.offset):
+        for place, grader in enumerate(ranked[paging.rows], paging.offset):
             with st.container(border=True, key=f"card-grader-{place}"):
                 widgets.draw("overview", "caption", grader, "")
                 charts.grader(trend.filter(pl.col("grader") == pl.lit(grader)), f"grader-{place}")
@@ -136,6 +135,4 @@ def _run_list(evaluation: str | None) -> None:
     listed = list_runs(evaluation, workspace=context.workspace())
     if listed.height:
         paging = links.paging("runs", listed.height, _RUNS_SHOWN)
-        widgets.draw(
-            "overview", "runs", listed.slice(paging.offset, paging.size).to_dicts(), paging
-        )
+        widgets.draw("overview", "runs", listed[paging.rows].to_dicts(), paging)

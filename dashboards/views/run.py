@@ -19,16 +19,14 @@ from evalake.records.reviews import MAX_NOTE_LENGTH, Rating
 from evalake.reports import text, wording
 
 _TABS = {"review": "Results", "graders": "Graders and calibration", "compare": "Compare"}
-_FORMATS = {
-    ".html": "HTML report",
-    ".json": "JSON",
-    ".xml": "JUnit",
-    ".md": "Markdown",
-    ".csv": "CSV",
-    ".zip": "ZIP",
-}
+_SUFFIXES = ("html", "json", "xml", "md", "csv", "zip")
 _PLACE = ("case", "variant", "trial")
 _LISTED = 60
+_LIMITS = (
+    ("max_latency_rise_pct", "Latency may rise by (%)", 1e6),
+    ("max_tokens_rise_pct", "Tokens may rise by (%)", 1e6),
+    ("max_score_drop", "A grader's score may drop by", 1.0),
+)
 _RATINGS: dict[Rating, tuple[str, str]] = {"good": ("thumb_up", "G"), "bad": ("thumb_down", "B")}
 
 
@@ -52,7 +50,7 @@ def page() -> None:
             width=320,
         )
         workspace = context.workspace()
-        widgets.exports(run.run_id, _FORMATS, lambda to: export_run(run, to, workspace=workspace))
+        widgets.exports(run.run_id, _SUFFIXES, lambda to: export_run(run, to, workspace=workspace))
         _save_as_baseline(run)
     widgets.draw("run", "summary", run)
     tab = widgets.tabs(_TABS)
@@ -81,7 +79,7 @@ def _results(run: Run) -> None:
                 "Every result has a rating. Graders and calibration shows where graders disagree."
             )
             return widgets.empty("Reviewed to the end", hint)
-        return widgets.empty(f"No result {filter}", "Choose another filter above.")
+        return widgets.empty("No such result", "Choose another filter above.")
     at = _open_row(queue, rows)
     start = max(min(at - _LISTED // 2, rows.height - _LISTED), 0)
     current = rows.row(at, named=True)
@@ -198,10 +196,3 @@ def _compare(run: Run, listed: list[Run]) -> None:
         return widgets.empty("Nothing to compare with", "Choose a baseline or an earlier run.")
     found = compare(run, baseline, workspace=context.workspace(), **limits)
     return widgets.draw("run", "comparison", found, baseline)
-
-
-_LIMITS = (
-    ("max_latency_rise_pct", "Latency may rise by (%)", 1e6),
-    ("max_tokens_rise_pct", "Tokens may rise by (%)", 1e6),
-    ("max_score_drop", "A grader's score may drop by", 1.0),
-)

@@ -82,7 +82,7 @@ def _rows(query: str) -> None:
 
     with st.container(horizontal=True, vertical_alignment="center"):
         widgets.draw("sql", "count", found.height, SHOWN_ROWS, SAVED_ROWS)
-        widgets.exports("query", {".csv": "CSV", ".parquet": "Parquet"}, write)
+        widgets.exports("query", ("csv", "parquet"), write)
     numbers = [dtype.is_numeric() for dtype in found.dtypes]
     rows = [[_plain(value) for value in row] for row in found.head(SHOWN_ROWS).iter_rows()]
     widgets.draw("sql", "table", found.columns, numbers, rows)

@@ -8,14 +8,7 @@ from evalake.dashboards import context, links, runs, widgets
 from evalake.records.behaviour import MovedCase
 from evalake.records.change_tests import CaseChange, ChangeTest, Suspect
 from evalake.reports import change_test as report
-
-_FORMATS = {
-    ".html": "HTML report",
-    ".md": "Markdown",
-    ".csv": "CSV",
-    ".json": "JSON",
-    ".xml": "JUnit",
-}
+from evalake.reports.change_test_files import SUFFIXES
 
 
 def page() -> None:
@@ -50,7 +43,9 @@ def page() -> None:
             width=320,
         )
         widgets.exports(
-            test.test_id, _FORMATS, lambda to: export_change_test(test, to, workspace=workspace)
+            test.test_id,
+            SUFFIXES.values(),
+            lambda to: export_change_test(test, to, workspace=workspace),
         )
         if test.full_suite and not (promotions and promotions[0].test_id == test.test_id):
             _promote(test, in_production)

@@ -6,7 +6,7 @@ import streamlit as st
 
 from evalake.api.setup import describe_secret, key_place
 from evalake.dashboards import context, links, widgets
-from evalake.dashboards.views.evaluations_edits import Form
+from evalake.dashboards.views.evaluations.edits import Form
 from evalake.errors import KeyPath
 from evalake.evaluations.editing.paths import GRADER_KEYS
 from evalake.evaluations.editing.text import to_yaml

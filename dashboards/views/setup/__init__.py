@@ -10,8 +10,9 @@ from evalake.api import jobs, setup
 from evalake.api.probe import Probe
 from evalake.api.setup import RELEASE_RULES, Connection
 from evalake.dashboards import context, links, widgets
-from evalake.dashboards.views import evaluations_jobs, setup_connect, setup_playground
-from evalake.dashboards.views.setup_playground import ticked
+from evalake.dashboards.jobs import watch
+from evalake.dashboards.views.setup import connect, langfuse, playground
+from evalake.dashboards.views.setup.adding import ticked
 from evalake.errors import InputError
 
 TABS = {"setup": "Set-up", "playground": "Playground", "langfuse": "Cases from Langfuse"}
@@ -48,9 +49,9 @@ def page() -> None:
     if context.read_only():
         widgets.empty("Nothing can be set up or tried from here", context.READ_ONLY)
     elif tab == "playground":
-        setup_playground.playground()
+        playground.playground()
     elif tab == "langfuse":
-        setup_playground.langfuse()
+        langfuse.langfuse()
     elif job_id := links.param("job"):
         _baseline(jobs.get_job(job_id, workspace=context.workspace()))
     else:
@@ -74,12 +75,12 @@ def _connect(wizard: Wizard) -> None:
     left, right = st.columns(2, gap="large")
     with left:
         widgets.heading("What are you testing?")
-        connection = setup_connect.product(wizard.connection)
+        connection = connect.product(wizard.connection)
         if connection != wizard.connection:  # it must be tried again
             wizard.connection, wizard.probe, wizard.reached = connection, None, 1
     with right:
         widgets.heading("Try a message", "It is really sent")
-        wizard.probe = setup_connect.trial(wizard.connection, wizard.probe)
+        wizard.probe = connect.trial(wizard.connection, wizard.probe)
         _next(wizard, "cases", ready=bool(wizard.probe and not wizard.probe.error))
 
 
@@ -90,7 +91,7 @@ def _cases(wizard: Wizard) -> None:
         hint = "A support bot for a shoe shop. Returns take 30 days. It never promises a refund."
         shown = "What does it do, and what must it never do?"
         wizard.rules = st.text_area(shown, wizard.rules, 90, key="rules", placeholder=hint) or ""
-        wizard.judge = setup_connect.judge(wizard.judge)
+        wizard.judge = connect.judge(wizard.judge)
         if st.button("Suggest cases", icon=":material/lightbulb:"):
             with widgets.errors(), st.spinner("Drafting cases…"):
                 workspace = context.writable_workspace()
@@ -182,7 +183,7 @@ def _finish(wizard: Wizard) -> None:
 
 def _baseline(job: jobs.Job) -> None:
     widgets.draw("setup", "steps", STEPS, None, ())
-    evaluations_jobs.watch(job)
+    watch(job)
     if job.status == "finished":
         widgets.draw("setup", "done", job)
     elif not job.active:

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from evalake.dashboards import links, widgets
-from evalake.dashboards.views.evaluations_edits import Form
+from evalake.dashboards.views.evaluations.edits import Form
 from evalake.errors import InputError
 from evalake.parsing.text import as_text, fold
 from evalake.records import Case
@@ -40,7 +40,7 @@ def cases(form: Form) -> None:
                 "Find a case",
                 placeholder="Find a case",
                 label_visibility="collapsed",
-                **links.bound("find", links.param("find") or "", resets=["cases"]),
+                **links.bound("search", links.param("search") or "", resets=["cases"]),
             )
             st.button(
                 "Add", icon=":material/add:", on_click=_add, args=[form], disabled=form.locked
@@ -48,7 +48,7 @@ def cases(form: Form) -> None:
         wanted = (search or "").casefold()
         found = [c for c in form.opened.cases if not wanted or wanted in str(c.fields).casefold()]
         paging = links.paging("cases", len(found), CASES_PER_PAGE)
-        shown = found[paging.offset : paging.offset + paging.size]
+        shown = found[paging.rows]
         named = (case for case in form.opened.cases if case.id == links.param("case"))
         current = None if new else next(named, next(iter(shown), None))
         rows = [

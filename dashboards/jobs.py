@@ -1,6 +1,7 @@
 """Starting jobs, and watching them."""
 
 from datetime import timedelta
+from typing import Any
 
 import streamlit as st
 
@@ -10,15 +11,15 @@ from evalake.dashboards import context, links, widgets
 from evalake.evaluations.editing.values import value_at
 from evalake.records import now
 
-TITLES = {"run": "Run", "test": "Change test", "baseline": "Baseline", "diagnose": "Diagnosis"}
+TITLES = {"test": "Change test", "diagnose": "Diagnosis", "promote": "Promotion"}
 
 _FRESH = timedelta(minutes=10)
 
 
-def choose_environment(opened: Opened) -> tuple[str | None, bool]:
-    """The environment in the address, and whether it may be called: production asks first."""
+def choose_environment(opened: Opened) -> tuple[dict[str, Any], bool]:
+    """The keywords of a call in the address's environment, and whether one may be made yet."""
     if not opened.environments:
-        return None, True
+        return {}, True
     name = links.choose(
         "Environment",
         "environment",
@@ -29,7 +30,8 @@ def choose_environment(opened: Opened) -> tuple[str | None, bool]:
         width=220,
     )
     production = bool(name and opened.environments[name])
-    return name, not production or widgets.allow_production(production)
+    allowed = widgets.allow_production(production)
+    return {"environment": name, "allow_production": allowed}, allowed or not production
 
 
 def launcher(opened: Opened, *, unsaved: bool) -> None:
@@ -38,7 +40,7 @@ def launcher(opened: Opened, *, unsaved: bool) -> None:
     asked: tuple[str, dict[str, object]] | None = None
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
-        environment, allowed = choose_environment(opened)
+        where, allowed = choose_environment(opened)
         off, why = busy or not allowed, "Save your changes first." if unsaved else None
         icon, names = ":material/play_arrow:", list(opened.prompts)
         if buttons.button("Run", type="primary", icon=icon, disabled=off, help=why):
@@ -61,9 +63,8 @@ def launcher(opened: Opened, *, unsaved: bool) -> None:
             jobs.start_job(
                 asked[0],
                 file=opened.path,
-                environment=environment,
-                allow_production=allowed,
                 workspace=context.writable_workspace(),
+                **where,
                 **asked[1],
             )
             st.rerun()
@@ -96,7 +97,7 @@ def _job(job: jobs.Job) -> None:
     with st.container(
         border=True, horizontal=True, wrap=False, vertical_alignment="center", key=key
     ):
-        widgets.draw("evaluations", "job", job, TITLES.get(job.kind, job.kind))
+        widgets.draw("evaluations", "job", job, TITLES.get(job.kind, job.kind.capitalize()))
         cancelling = job.active and st.button("Cancel", key=f"cancel-{key}", disabled=locked)
         stopped = not job.active and job.status != "finished"
         resuming = stopped and st.button("Resume", key=f"resume-{key}", disabled=locked)

@@ -5,16 +5,13 @@ from pathlib import PurePosixPath
 
 import streamlit as st
 
-from evalake.api.editing import Opened, files, folders as editing_folders
+from evalake.api.editing import Opened, files
+from evalake.api.editing.folders import create_folder, delete_folder, list_folders, rename_folder
 from evalake.api.history import list_runs
-from evalake.dashboards import context, links, widgets
-from evalake.dashboards.views import (
-    evaluations_cases,
-    evaluations_edits as edits,
-    evaluations_jobs,
-    evaluations_settings as settings,
-)
+from evalake.dashboards import context, jobs, links, widgets
+from evalake.dashboards.views.evaluations import cases, edits, settings
 from evalake.evaluations.workspace import evaluation_name
+from evalake.reports.text import plural
 
 TABS = {
     "runs": "Runs",
@@ -24,6 +21,12 @@ TABS = {
     "gate": "Gate",
     "file": "File",
 }
+_EDITORS = {
+    "cases": cases.cases,
+    "variants": settings.variants,
+    "graders": settings.graders,
+    "gate": settings.gate,
+}
 RUNS_PER_PAGE = 20
 
 Folders = dict[str, list[tuple[str, str]]]
@@ -32,7 +35,7 @@ Folders = dict[str, list[tuple[str, str]]]
 
 def page() -> None:
     workspace = context.workspace()
-    folders: Folders = {name: [] for name in editing_folders.list_folders(workspace=workspace)}
+    folders: Folders = {name: [] for name in list_folders(workspace=workspace)}
     for path in workspace.evaluation_files():
         shown = workspace.relative(path)
         folders.setdefault(_folder_of(shown), []).append((shown, evaluation_name(path)))
@@ -63,11 +66,10 @@ def _evaluation(opened: Opened, folders: Folders) -> None:
     form = edits.Form(opened)
     with st.container(horizontal=True, vertical_alignment="center"):
         place = " › ".join(["Evaluations", *PurePosixPath(opened.path).parent.parts, opened.name])
-        count = f"{len(opened.cases):,} case{'s' * (len(opened.cases) != 1)}"
-        widgets.header(opened.name, opened.path, count, eyebrow=place)
+        widgets.header(opened.name, opened.path, plural(len(opened.cases), "case"), eyebrow=place)
         saving, discarding = form.buttons()
         act = _menu(opened, folders, form.changed)
-    evaluations_jobs.launcher(opened, unsaved=form.changed)
+    jobs.launcher(opened, unsaved=form.changed)
     with st.container(gap="xsmall"):  # always there, so that the fields below keep their place
         if act:
             with widgets.errors():
@@ -75,7 +77,7 @@ def _evaluation(opened: Opened, folders: Folders) -> None:
         form.status(saving, discarding)
         if opened.problem and not form.changed:
             widgets.notice(opened.problem, "bad")
-        evaluations_jobs.latest(opened.name)
+        jobs.latest(opened.name)
     tab = widgets.tabs(TABS)
     if tab == "runs":
         _runs(opened.name)
@@ -84,18 +86,15 @@ def _evaluation(opened: Opened, folders: Folders) -> None:
     elif not opened.prompts:
         widgets.empty("This file cannot be read", "Repair it on the File tab.")
     else:
-        views = {"cases": evaluations_cases.cases, "variants": settings.variants}
-        (views | {"graders": settings.graders, "gate": settings.gate})[tab](form)
+        _EDITORS[tab](form)
 
 
 def _runs(name: str) -> None:
-    workspace = context.workspace()
-    runs = list_runs(workspace=workspace)
-    runs = runs.filter(runs["evaluation"].str.to_lowercase() == name.lower())
+    runs = list_runs(name, workspace=context.workspace())
     if runs.is_empty():
         return widgets.empty("No runs yet", "Press Run to answer and grade every case.")
     paging = links.paging("runs", runs.height, RUNS_PER_PAGE)
-    widgets.draw("evaluations", "runs", runs.slice(paging.offset, paging.size).to_dicts())
+    widgets.draw("evaluations", "runs", runs[paging.rows].to_dicts())
     return widgets.draw("shell", "pager", paging, "runs")
 
 
@@ -153,7 +152,7 @@ def _new() -> None:
             asked = st.form_submit_button("Create")
         if asked:
             with widgets.errors():
-                made = editing_folders.create_folder(name, workspace=context.writable_workspace())
+                made = create_folder(name, workspace=context.writable_workspace())
                 links.go("evaluations", folder=made)
 
 
@@ -187,9 +186,7 @@ def _folder(folder: str, folders: Folders) -> None:
     if folder not in folders:
         return widgets.empty("No such folder", "It may have been renamed or deleted.")
     count, locked = len(folders[folder]), context.read_only()
-    widgets.header(
-        folder, f"{count} evaluation{'s' * (count != 1)}", eyebrow="Evaluations › folder"
-    )
+    widgets.header(folder, plural(count, "evaluation"), eyebrow="Evaluations › folder")
     if not count:
         widgets.text("To put an evaluation here, open it and choose More, then Move.", muted=True)
     with st.form(f"folder-{folder}", width=480):
@@ -199,12 +196,10 @@ def _folder(folder: str, folders: Folders) -> None:
             renaming = st.form_submit_button("Rename folder", disabled=locked)
             deleting = st.form_submit_button("Delete folder", disabled=locked or count > 0)
     if renaming:
-        renamed = editing_folders.rename_folder(
-            folder, name, workspace=context.writable_workspace()
-        )
+        renamed = rename_folder(folder, name, workspace=context.writable_workspace())
         links.go("evaluations", folder=renamed)
     if deleting:
-        editing_folders.delete_folder(folder, workspace=context.writable_workspace())
+        delete_folder(folder, workspace=context.writable_workspace())
         links.go("evaluations")
     return None
 
