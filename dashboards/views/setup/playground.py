@@ -7,7 +7,7 @@ import streamlit as st
 from evalake.api.probe import try_evaluation
 from evalake.dashboards import context, jobs, links, widgets
 from evalake.dashboards.views.setup.adding import choose_evaluation, offer_to_add
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 
 
 def playground() -> None:

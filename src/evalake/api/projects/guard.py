@@ -17,7 +17,7 @@ from evalake.evaluations.editing.variables import variable_names, variables_read
 from evalake.graders.rules import Rule, Setting
 from evalake.models.providers import DIRECT, split_name
 from evalake.parsing.secrets import REFERENCE
-from evalake.parsing.templates import as_text
+from evalake.parsing.text import as_text
 from evalake.targets import credentials
 
 # LiteLLM would read others as addresses, logins, files or callbacks.

@@ -6,8 +6,8 @@ from typing import Any
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.parsing.secrets import REFERENCE, SECRET_NAME
-from evalake.parsing.templates import as_text, placeholders
-from evalake.parsing.yaml import fold
+from evalake.parsing.templates import placeholders
+from evalake.parsing.text import as_text, fold
 
 
 def variable_names(spec: EvaluationSpec, *, private: bool = False) -> set[str]:
