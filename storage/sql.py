@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import polars as pl
 from evalake import records
 from evalake.errors import InputError, suggest
 from evalake.records import Entry, Run
-from evalake.storage.files import is_whole, require_whole
+from evalake.storage.files import damaged, is_whole, require_whole
 from evalake.storage.frames import frame_of, schema_of
 from evalake.storage.tables import ANSWER_TABLES, TABLES, RunRow, SummaryRow
 
@@ -33,6 +34,7 @@ _CONFIG: dict[str, Any] = {
 }
 _PLAIN_TYPES = {"hugeint": "bigint", "decimal": "double", "interval": "varchar"}
 _MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+_OPENED = "select distinct path from duckdb_logs_parsed('FileSystem')"
 _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
 
 
@@ -52,11 +54,17 @@ def run_query(
                 "set allowed_directories = ?", [[str(store.root), glob.escape(str(store.root))]]
             )
             db.execute(f"set max_execution_time = {TIME_LIMIT_MS}")
+            db.execute("call enable_logging('FileSystem', storage = 'memory')")
             db.execute("set TimeZone = 'UTC'; set enable_external_access = false")
             db.execute("set lock_configuration = true")
             found = db.sql(query, params=params)
-            return _plain_frame(found if limit is None else found.limit(limit))
-    except (duckdb.Error, UnicodeDecodeError) as error:
+            frame = _plain_frame(found if limit is None else found.limit(limit))
+            # Damage can decode as other values. Checking only what was opened keeps a query
+            # of one run quick, and possible, whatever the state of the others.
+            opened = {Path(path) for (path,) in db.sql(_OPENED).fetchall()}
+            require_whole([path for path in linked if path in opened])
+            return frame
+    except (duckdb.Error, UnicodeDecodeError, RuntimeError) as error:
         if not isinstance(error, _MISTAKES):
             require_whole(linked)
         if unknown := re.search(r"Table with name \"?(\w+)\"? does not exist", str(error)):
@@ -106,7 +114,7 @@ def entry_tables() -> dict[str, type[Entry]]:
 
 
 class _Views:
-    """Creates only the views that a query needs. `stored.NAME` is a table as it lies on disk."""
+    """Creates only the views that a query needs. `stored.NAME` is a table of the store."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, store: "Store", linked: list[Path]) -> None:
         self.db, self.store, self.runs, self.linked = db, store, store.runs(), linked
@@ -133,23 +141,36 @@ class _Views:
                 [(run, row) for run in self.finished for row in SummaryRow.all_of(run)],
             )
         elif table in TABLES:
-            # A stopped run has no results yet, but its calls were paid for.
-            runs = self.runs if table == "calls" else self.finished
-            own = [run for run in runs if not (table in ANSWER_TABLES and run.trials_run_id)]
-            paths = [path for run in own for path in self.store.files(table, run)]
-            # From the folder's name, so that a filter on it opens no other run's files.
-            columns = "parse_path(filename)[-2] as run_id, * exclude (run_id)"
-            self._link(
-                table,
-                paths,
-                pl.Schema({"run_id": pl.String(), **schema_of(TABLES[table])}),
-                columns,
-            )
+            self._link_runs(table)
         else:
             kind = entry_tables()[table]
-            self._link(
-                table, self.store.entry_files(kind), schema_of(kind), "*", ", union_by_name = true"
+            if paths := self._linked(table, self.store.entry_files(kind), schema_of(kind)):
+                source = _read_parquet(paths, ", union_by_name = true")
+                self.db.execute(f"create view stored.{table} as from {source}")
+
+    def _link_runs(self, table: str) -> None:
+        # A stopped run has no results yet, but its calls were paid for.
+        runs = self.runs if table == "calls" else self.finished
+        # A run that only graded again shows the answers of the run that it points at.
+        points = table in ANSWER_TABLES
+        own = {
+            r.run_id: self.store.files(table, r) for r in runs if not (points and r.trials_run_id)
+        }
+        regrades = [(r, id_) for r in runs if points and (id_ := r.trials_run_id) in own]
+        schema = pl.Schema({"run_id": pl.String(), **schema_of(TABLES[table])})
+        if not (paths := self._linked(table, list(chain(*own.values())), schema)):
+            return
+        # From the folder's name, so that a filter on it opens no other run's files.
+        folder = "parse_path(filename)[-2]"
+        selects = [f"select {folder} as run_id, * exclude (run_id) from {_read_parquet(paths)}"]
+        for run, answered in regrades:
+            source = _read_parquet(list(dict.fromkeys([paths[0], *own[answered]])))
+            variants = ", ".join(_quoted(each.variant) for each in run.variants)
+            selects.append(
+                f"select {_quoted(run.run_id)} as run_id, * exclude (run_id) from {source}"
+                f" where {folder} = {_quoted(answered)} and variant in [{variants}]"
             )
+        self.db.execute(f"create view stored.{table} as {' union all '.join(selects)}")
 
     def _load(self, table: str, kind: type[Any], rows: list[tuple[Run, Any]]) -> None:
         run_ids = pl.Series("run_id", [run.run_id for run, _ in rows], pl.String)
@@ -160,16 +181,21 @@ class _Views:
         self.db.execute(f"create table stored.{table} as from frame")
         self.db.unregister("frame")
 
-    def _link(
-        self, table: str, paths: list[Path], schema: pl.Schema, columns: str, options: str = ""
-    ) -> None:
+    def _linked(self, table: str, paths: list[Path], schema: pl.Schema) -> list[Path]:
+        """With a whole file first, which DuckDB always opens. No files make an empty table."""
         if not paths:
-            return self._copy(table, schema.to_frame())
+            self._copy(table, schema.to_frame())
+            return []
         self.linked += paths
-        # DuckDB always opens the first file, for its columns.
-        first = next(filter(is_whole, paths), paths[0])
-        paths = [first, *(path for path in paths if path is not first)]
-        listed = ", ".join("'" + glob.escape(str(path)).replace("'", "''") + "'" for path in paths)
-        source = f"read_parquet([{listed}], hive_partitioning = false{options})"
-        self.db.execute(f"create view stored.{table} as select {columns} from {source}")
-        return None
+        if not (first := next(filter(is_whole, paths), None)):
+            raise damaged(paths[0])
+        return list(dict.fromkeys([first, *paths]))
+
+
+def _read_parquet(paths: list[Path], options: str = "") -> str:
+    listed = ", ".join(_quoted(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false{options})"
+
+
+def _quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"

@@ -71,6 +71,29 @@ def test_sql_names_the_damaged_file(shop, how):
     assert (output.code, str(path) in output.err) == (3, True)
 
 
+def test_sql_reads_around_a_damaged_run_that_was_graded_again(shop):
+    newest, oldest = runs_of(shop)
+    shop("regrade", newest.name)
+    regrade = runs_of(shop)[0]
+    path = spoil(newest / "trials-000.parquet", garbled)
+
+    assert shop.sql(f"from trials where run_id = '{oldest.name}'")
+    assert str(path) in shop("sql", f"from trials where run_id = '{regrade.name}'").err
+
+
+def test_sql_gives_no_answer_from_a_file_with_a_flipped_bit(shop):
+    store, chance = Store(shop.root / ".evalake"), random.Random(1)
+    path = runs_of(shop)[0] / "results-000.parquet"
+    whole = path.read_bytes()
+    for _ in range(20):
+        content = bytearray(whole)
+        content[chance.randrange(len(whole) // 2)] ^= 1 << chance.randrange(8)
+        path.write_bytes(content)
+
+        with pytest.raises(StoreError, match=path.parent.name):
+            store.sql("select avg(score) from results")
+
+
 def test_no_flipped_bit_is_read_as_other_data(shop):
     store, chance = Store(shop.root / ".evalake"), random.Random(1)
     run = store.resolve("last").run
