@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, Tri
 from evalake.storage.writer import create_store
 
 E = TypeVar("E", bound=Entry)
+CaseIds = Collection[str] | pl.Series | None
+"""None means every case."""
 
 
 class Store(Manifests):
@@ -37,22 +39,25 @@ class Store(Manifests):
             run = self.run(run.trials_run_id)
         return [self.part(run.run_id, table, n) for n in range(run.parts.get(table, 0))]
 
-    def scan(self, table: str, run: Run) -> pl.LazyFrame:
-        """One table of one run, in dataset order."""
-        return self._scan(table, run, self.files(table, run))
+    def scan(self, table: str, run: Run, case_ids: CaseIds = None) -> pl.LazyFrame:
+        """One table of one run, or its rows of these cases, in dataset order."""
+        return _narrow(self._scan(table, run, self._parts(table, run, case_ids)), None, case_ids)
 
-    def cases(self, run: Run, case_ids: Collection[str] | None = None) -> list[Case]:
-        frame = collect(_narrow(self.scan("cases", run), None, case_ids), self.folder(run.run_id))
-        return [row.case() for row in rows_of(CaseRow, frame)]
+    def cases(self, run: Run, case_ids: CaseIds = None) -> list[Case]:
+        pages = (
+            collect(_narrow(self._scan("cases", run, [path]), None, case_ids), path)
+            for path in self._parts("cases", run, case_ids)
+        )
+        return [row.case() for page in pages for row in rows_of(CaseRow, page)]
 
     def snapshots(self, run: Run) -> list[Snapshot]:
         return rows_of(Snapshot, collect(self.scan("variants", run), self.folder(run.run_id)))
 
     def trials(
-        self, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None
     ) -> Iterator[list[Trial]]:
         """Pages of whole cases, each small enough to hold in memory."""
-        for path in self.files("trials", run):
+        for path in self._parts("trials", run, case_ids):
             frame = collect(_narrow(self._scan("trials", run, [path]), variant, case_ids), path)
             # After the read, since a prune may have come since `run` was looked up.
             self.run(run.trials_run_id or run.run_id).require_transcripts()
@@ -60,20 +65,11 @@ class Store(Manifests):
                 yield [row.restore() for row in rows_of(TrialRow, frame)]
 
     def graded(
-        self, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None
     ) -> Iterator[list[GradedTrial]]:
         """The pages of `trials`, with their grades."""
-
-        @cache
-        def cases_in(path: Path) -> set[str]:
-            ids = self._scan("grades", run, [path]).select(pl.col("case_id").unique())
-            return set(collect(ids, path)["case_id"])
-
-        for number, page in enumerate(self.trials(run, variant, case_ids)):
-            ids, paths = {trial.case_id for trial in page}, self.files("grades", run)
-            if number:  # or each page would search every part, and the time grow as a square
-                paths = [path for path in paths if not ids.isdisjoint(cases_in(path))]
-            wanted = _narrow(self._scan("grades", run, paths), variant, ids)
+        for page in self.trials(run, variant, case_ids):
+            wanted = _narrow(self.scan("grades", run, {t.case_id for t in page}), variant, None)
             grades: dict[tuple[str, str, int], list[Grade]] = defaultdict(list)
             for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
                 grades[row.variant, row.case_id, row.trial].append(row.restore())
@@ -107,6 +103,14 @@ class Store(Manifests):
 
         return run_query(self, query, params, limit)
 
+    def _parts(self, table: str, run: Run, case_ids: CaseIds) -> list[Path]:
+        """Those that may hold these cases, or reading by the page would take the square's time."""
+        paths = self.files(table, run)
+        if case_ids is None or len(paths) < 2 or run.status != "finished":
+            return paths
+        found = _narrow(_index(tuple(paths)).lazy(), None, case_ids).collect(engine="in-memory")
+        return [paths[number] for number in found["part"].unique().sort()]
+
     def _scan(self, table: str, run: Run, paths: list[Path]) -> pl.LazyFrame:
         frame = scan_parquet(paths, schema_of(TABLES[table]))
         if table in ANSWER_TABLES and run.trials_run_id:
@@ -114,13 +118,21 @@ class Store(Manifests):
         return frame.select(pl.lit(run.run_id).alias("run_id"), pl.all())
 
 
-def _narrow(
-    frame: pl.LazyFrame, variant: str | None, case_ids: Collection[str] | None
-) -> pl.LazyFrame:
+@lru_cache(maxsize=64)
+def _index(paths: tuple[Path, ...]) -> pl.DataFrame:
+    """Each `case_id` with the number of a `part` that holds it. A finished run's never change."""
+    schema = pl.Schema({"case_id": pl.String()})
+    parts = [
+        scan_parquet([path], schema).unique().with_columns(part=number)
+        for number, path in enumerate(paths)
+    ]
+    return collect(pl.concat(parts), paths[0].parent)
+
+
+def _narrow(frame: pl.LazyFrame, variant: str | None, case_ids: CaseIds) -> pl.LazyFrame:
     if variant is not None:
         frame = frame.filter(pl.col("variant") == pl.lit(variant))
     if case_ids is not None:
-        frame = frame.filter(
-            pl.col("case_id").is_in(pl.Series(list(case_ids), dtype=pl.String).implode())
-        )
+        ids = case_ids if isinstance(case_ids, pl.Series) else list(case_ids)
+        frame = frame.filter(pl.col("case_id").is_in(pl.Series(ids, dtype=pl.String).implode()))
     return frame

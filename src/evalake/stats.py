@@ -1,7 +1,7 @@
 """Rates, intervals and paired tests, on the standard library alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import comb, erfc, fsum, sqrt
 from typing import NamedTuple
 
@@ -58,14 +58,14 @@ def mcnemar(fixed: int, broke: int) -> float:
     return 2 * tail / (1 << n)
 
 
-def paired_difference(differences: Iterable[float]) -> PairedDifference:
-    """Summarise per-case differences in pass fraction or score, each from -1 to 1.
+def paired_difference(differences: Iterable[float] | Mapping[float, int]) -> PairedDifference:
+    """Summarise per-case differences in pass fraction or score, each from -1 to 1, or their tally.
 
     The p-value is the sign-flip test's, which for single trials is the exact McNemar test. The
     interval adds one made-up case that rose and one that fell (for single trials, Bonett and
     Price's interval), so it keeps a width when no case or every case differs.
     """
-    counts = Counter(differences)
+    counts: Counter[float] = Counter(differences)
     cases = counts.total()
     if not cases:
         return PairedDifference(0, None, None, None)

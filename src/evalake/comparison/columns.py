@@ -51,6 +51,14 @@ def choose_columns(
     return columns
 
 
+def with_baselines(columns: Sequence[Column]) -> list[Column]:
+    return [*columns, *(column.baseline for column in columns if column.baseline)]
+
+
+def runs_of(columns: Sequence[Column]) -> list[Run]:
+    return list({column.run.run_id: column.run for column in columns}.values())
+
+
 def _columns_of(selection: Selection) -> list[Column]:
     run = selection.run
     if not run.variants:

@@ -1,12 +1,14 @@
 """Rises in latency and tokens, and drops in a grader's mean, beyond their limits."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 from msgspec import Struct
 
-from evalake.comparison.columns import Column
+from evalake.comparison.cells import as_text
+from evalake.comparison.changes import ENGINE
+from evalake.comparison.columns import Column, runs_of, with_baselines
 from evalake.errors import InputError
 from evalake.storage.files import collect
 from evalake.storage.store import Store
@@ -14,6 +16,7 @@ from evalake.storage.store import Store
 LATENCY_PCT, TOKENS_PCT = 25.0, 20.0
 # Below this, a rise that nobody asked about is the machine's jitter.
 _NOTICEABLE_MS = 10
+MEASURED = ("latency_ms", "baseline_latency_ms", "tokens", "baseline_tokens")
 
 Metric = Literal["latency_p50_ms", "latency_p95_ms", "tokens", "pass_rate", "grader_score"]
 
@@ -58,16 +61,52 @@ class Finding(Struct, kw_only=True):
         return f"{self.column}: {name} {rise}."
 
 
+def grader_scores(store: Store, columns: Sequence[Column], cells: pl.DataFrame) -> pl.DataFrame:
+    """Per column and grader, the `cases` that both sides scored and their sums of scores."""
+    sides, keys = with_baselines(columns), ["case_id", "grader"]
+    scores: dict[tuple[Any, ...], pl.DataFrame] = {}
+    for run in runs_of(sides):
+        plan = (
+            store.scan("grades", run, cells["case_id"].unique())
+            .filter(pl.col("variant").is_in([side.variant for side in sides]))
+            .drop_nulls("score")
+            .group_by("run_id", "variant", *keys)
+            .agg(pl.col("score").mean())
+        )
+        means = collect(plan, store.folder(run.run_id))
+        scores |= means.partition_by("run_id", "variant", as_dict=True)
+
+    def of(side: Column | None, name: str) -> pl.LazyFrame:
+        assert side
+        return scores.get(side.key, means.clear()).lazy().select(*keys, pl.col("score").alias(name))
+
+    paired = cells.lazy().drop_nulls("pass_delta").select("column", "case_id")
+    both = pl.concat(
+        of(column.baseline, "before")
+        .join(of(column, "after"), on=keys)
+        .join(paired.filter(pl.col("column") == pl.lit(column.name)), on="case_id")
+        .group_by("column", "grader")
+        .agg(pl.col("before", "after").sum(), cases=pl.len())
+        for column in columns
+    )
+    return both.collect(engine=ENGINE)
+
+
 def find_over_limits(
-    store: Store, columns: Sequence[Column], cells: pl.DataFrame, limits: Limits, threshold: float
+    columns: Sequence[Column],
+    cells: pl.DataFrame,
+    scores: pl.DataFrame,
+    limits: Limits,
+    threshold: float,
 ) -> list[Finding]:
+    """`scores` holds the `grader_scores` of the cells, in any number of pieces."""
     findings: list[Finding] = []
-    for column in columns:
-        own = cells.filter(pl.col("column") == pl.lit(column.name))
-        paired = own.drop_nulls("pass_delta")
-        findings += _rises(column.name, own, limits)
-        findings += _pass_rate_drop(column.name, paired)
-        findings += _grader_drops(store, column, paired, limits.score_drop, threshold)
+    for name in (column.name for column in columns):
+        is_own = pl.col("column") == pl.lit(name)
+        own = cells.filter(is_own)
+        findings += _rises(name, own, limits)
+        findings += _pass_rate_drop(name, own.drop_nulls("pass_delta"))
+        findings += _grader_drops(name, scores.filter(is_own), limits.score_drop, threshold)
     return findings
 
 
@@ -90,12 +129,13 @@ def case_rises(cells: pl.DataFrame, limits: Limits) -> pl.DataFrame:
     for measure in ("latency_ms", "tokens"):
         before, after = pl.col(f"baseline_{measure}"), pl.col(measure)
         found.append(
-            cells.filter(_is_over(before, after, measure, limits)).select(
-                "column", "case_id", metric=pl.lit(measure), baseline=before, candidate=after
-            )
+            cells.lazy()
+            .filter(_is_over(before, after, measure, limits))
+            .select("column", "case_id", metric=pl.lit(measure), baseline=before, candidate=after)
         )
     ratio = pl.col("candidate") / pl.col("baseline")
-    return pl.concat(found).sort(ratio, descending=True, maintain_order=True)
+    rises = pl.concat(found).sort(-ratio, "column", maintain_order=True)
+    return as_text(rises.collect(engine=ENGINE))
 
 
 def _limit(measure: str, limits: Limits) -> tuple[float, bool]:
@@ -150,28 +190,18 @@ def _pass_rate_drop(name: str, paired: pl.DataFrame) -> Iterator[Finding]:
 
 
 def _grader_drops(
-    store: Store, column: Column, paired: pl.DataFrame, given: float | None, threshold: float
+    name: str, scores: pl.DataFrame, given: float | None, threshold: float
 ) -> Iterator[Finding]:
-    assert column.baseline
     limit = threshold if given is None else given
-    keys = ["case_id", "grader"]
-
-    def scores(side: Column, name: str) -> pl.LazyFrame:
-        grades = store.scan("grades", side.run).filter(pl.col("variant") == pl.lit(side.variant))
-        return grades.drop_nulls("score").group_by(keys).agg(pl.col("score").mean().alias(name))
-
     means = (
-        scores(column.baseline, "before")
-        .join(scores(column, "after"), on=keys)
-        .join(paired.lazy().select("case_id"), on="case_id", how="semi")
-        .group_by("grader")
-        .agg(pl.col("before", "after").mean())
+        scores.group_by("grader")
+        .agg(pl.col("before", "after").sum() / pl.col("cases").sum())
         .filter((pl.col("before") - pl.col("after")).round(4) > limit)
         .sort(pl.col("after") - pl.col("before"), "grader")
     )
-    for grader, before, after in collect(means, store.folder(column.run.run_id)).iter_rows():
+    for grader, before, after in means.iter_rows():
         yield Finding(
-            column=column.name,
+            column=name,
             metric="grader_score",
             grader=grader,
             baseline=before,

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from evalake.comparison.cells import read_cells
-from evalake.comparison.columns import Column
+from evalake.comparison.cells import TALLIED, as_text, compact, read_cells
+from evalake.comparison.columns import Column, runs_of
 from evalake.comparison.summaries import (
     PLAIN_RULE,
     ColumnSummary,
@@ -17,14 +17,14 @@ from evalake.comparison.summaries import (
     comparison_warnings,
     summarise_columns,
 )
-from evalake.comparison.views import FILTERS, View, arrange
+from evalake.comparison.views import FILTERS, View, arrange, cases_of, ranked
 from evalake.storage.store import Store
 
 CELL_FIELDS = (
     *("column", "variant", "label", "score", "lowest_score", "flaky", "change", "detail"),
     *("delta", "baseline_label", "baseline_score", "case_changed"),
 )
-_KEPT_FIELDS = ("case_id", "title", "tags", "baseline_tags", "trials", "pass_delta", *CELL_FIELDS)
+_KEPT_FIELDS = (*TALLIED, "lowest_score", "flaky", "trials")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +45,8 @@ class Matrix:
     """Every case that the view matches, in order, with a Boolean column per filter."""
     all_cells: pl.DataFrame = field(repr=False)
     """The rows of `compare_results` for every column, in a few fields, whatever the view."""
+    all_cases: pl.DataFrame = field(repr=False)
+    """As `matching`, whatever the view."""
     store: Store = field(repr=False)
 
     @property
@@ -76,13 +78,13 @@ class Matrix:
     @cached_property
     def by_tag(self) -> pl.DataFrame:
         """One row per tag and column, whatever the view."""
-        return by_tag(self.all_cells, "column")
+        return by_tag(self.all_cells)
 
     def viewed(self, view: View) -> "Matrix":
         """The same cells under another view, without reading the store again."""
         names = [column.column for column in self.columns]
         view.check(names, self.tags, has_baseline=self.baseline is not None)
-        return replace(self, **_arranged(self.all_cells, view))
+        return replace(self, **_arranged(self.all_cases, self.all_cells, view))
 
     def iter_rows(self, *, paged: bool = True) -> Iterator[dict[str, Any]]:
         """Each case with its `cells`, one per column or None. Unpaged, every matching case."""
@@ -115,17 +117,26 @@ class Matrix:
         return {**self.head(), "rows": list(self.iter_rows())}
 
     def _cells_of(self, cases: pl.DataFrame) -> pl.DataFrame:
-        cells = self.all_cells.select("case_id", *CELL_FIELDS)
+        variants = {column.column: column.variant for column in self.columns}
+        wanted = self.all_cells.filter(pl.col("case_id").is_in(cases["case_id"].implode()))
+        cells = (
+            as_text(wanted.sort("column"))
+            .with_columns(variant=pl.col("column").replace_strict(variants, return_dtype=pl.String))
+            .select("case_id", *CELL_FIELDS)
+        )
         return cases.select("case_id").join(cells, on="case_id", maintain_order="left_right")
 
 
 def build_matrix(store: Store, columns: list[Column], view: View, threshold: float) -> Matrix:
     baseline = next((c.baseline or c for c in columns if c.baseline or c.is_baseline), None)
-    cells = read_cells(store, columns, threshold, _KEPT_FIELDS)
-    tags = dict(sorted(_cases(cells)["tags"].explode().drop_nulls().value_counts().iter_rows()))
+    of_cases, of_cells = [], []
+    for batch in read_cells(store, columns, threshold, (*_KEPT_FIELDS, "title")):
+        of_cases.append(cases_of(batch))
+        of_cells.append(compact(batch.drop("title"), columns))
+    cases, cells = ranked(pl.concat(of_cases)), pl.concat(of_cells)
+    tags = dict(sorted(cases["tags"].explode().drop_nulls().value_counts().iter_rows()))
     view.check([column.name for column in columns], tags, has_baseline=baseline is not None)
-    runs = {column.run.run_id: column.run for column in columns}.values()
-    of_runs = dict.fromkeys(warning for run in runs for warning in run.warnings)
+    of_runs = dict.fromkeys(warning for run in runs_of(columns) for warning in run.warnings)
     return Matrix(
         columns=summarise_columns(columns, cells),
         tags=tags,
@@ -133,17 +144,14 @@ def build_matrix(store: Store, columns: list[Column], view: View, threshold: flo
         baseline=baseline.run.run_id if baseline else None,
         threshold=threshold,
         all_cells=cells,
+        all_cases=cases,
         store=store,
-        **_arranged(cells, view),
+        **_arranged(cases, cells, view),
     )
 
 
-def _cases(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select("case_id", "title", "tags").unique("case_id", keep="first")
-
-
-def _arranged(cells: pl.DataFrame, view: View) -> dict[str, Any]:
+def _arranged(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> dict[str, Any]:
     """The fields of a matrix that its view decides."""
-    arranged = arrange(_cases(cells), cells, view)
+    arranged = arrange(cases, cells, view)
     counts = arranged.select(pl.col(list(FILTERS)).sum()).row(0, named=True)
     return {"view": view, "counts": counts, "matching": arranged.filter(view.filter)}

@@ -1,16 +1,23 @@
 """A run against a baseline: what regressed, and whether that passes."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 import polars as pl
 
-from evalake.comparison.cells import read_cells, with_reasons
+from evalake.comparison.cells import TALLIED, compact, read_cells, with_reasons
 from evalake.comparison.changes import Change, count_changes, pass_rate_difference, worst_first
 from evalake.comparison.columns import Column
-from evalake.comparison.limits import Finding, Limits, case_rises, find_over_limits, unmeasured
+from evalake.comparison.limits import (
+    MEASURED,
+    Finding,
+    Limits,
+    case_rises,
+    find_over_limits,
+    grader_scores,
+    unmeasured,
+)
 from evalake.comparison.summaries import (
     PLAIN_RULE,
     ColumnSummary,
@@ -26,12 +33,13 @@ Outcome = Literal["passed", "failed", "undecided"]
 _LISTED = (
     *("case_id", "title", "tags", "column", "variant", "change", "detail", "baseline_label"),
     *("label", "baseline_score", "score", "delta", "flaky", "case_changed", "new_failures"),
-    "reason",
 )
+_READ = list(dict.fromkeys((*_LISTED, *TALLIED, *MEASURED, "run_id", "unchecked_graders")))
 _LISTS = ("regressions", "improvements", "new_failures", "errored", "missing", "new", "rises")
 
 _change, _label = pl.col("change"), pl.col("label")
 _ERRORED = (_change == "errored") | (_label == "errored")
+_NOTABLE = (_change != "same") | (pl.col("detail") == "new_failure") | _ERRORED
 # No grader applies to such a case on either side, so running it again could not decide it.
 _NEVER_EVALUATED = (_label == "not_evaluated") & (pl.col("baseline_label") == "not_evaluated")
 
@@ -57,8 +65,10 @@ class Comparison:
     warnings: list[str]
     rises: pl.DataFrame = field(repr=False)
     """Single cases whose latency or tokens rose beyond the limit. They never fail a comparison."""
-    cells: pl.DataFrame = field(repr=False)
-    """The rows of `compare_results` for every column, each with a `reason`."""
+    by_tag: pl.DataFrame = field(repr=False)
+    """One row per tag and column."""
+    listed: pl.DataFrame = field(repr=False)
+    """The cells that are in any of the lists below, each with a `reason`."""
 
     @property
     def passed(self) -> bool:
@@ -96,10 +106,6 @@ class Comparison:
     def new(self) -> pl.DataFrame:
         return self._where(_change == "new")
 
-    @cached_property
-    def by_tag(self) -> pl.DataFrame:
-        return by_tag(self.cells, "column")
-
     def to_json(self, limit: int | None = None) -> dict[str, Any]:
         """What `evalake compare --json` prints. `limit` keeps the first of each list of cases."""
         frames = {name: getattr(self, name) for name in _LISTS}
@@ -114,7 +120,7 @@ class Comparison:
         }
 
     def _where(self, condition: pl.Expr) -> pl.DataFrame:
-        return self.cells.filter(condition).select(_LISTED)
+        return self.listed.filter(condition)
 
 
 def build_comparison(
@@ -131,16 +137,24 @@ def build_comparison(
     columns = [column for column in chosen if column.baseline]
     if not columns or not (baseline := columns[0].baseline):
         raise InputError(_against_itself(chosen[0]))
-    cells = with_reasons(store, columns, read_cells(store, columns, threshold))
+    of_cells, of_listed, of_scores = [], [], []
+    for batch in read_cells(store, columns, threshold, _READ):
+        of_cells.append(compact(batch.select(*TALLIED, *MEASURED), columns))
+        notable = with_reasons(store, columns, batch.filter(_NOTABLE))
+        of_listed.append(notable.select(*_LISTED, "reason"))
+        of_scores.append(grader_scores(store, columns, batch))
+    cells = pl.concat(of_cells)
+    place = pl.col("column").cast(cells.schema["column"])
     counts, summaries = count_changes(cells), summarise_columns(columns, cells)
-    findings = find_over_limits(store, columns, cells, limits, threshold)
+    findings = find_over_limits(columns, cells, pl.concat(of_scores), limits, threshold)
     failures = [str(finding) for finding in findings if finding.blocking][:10]
     if fail_on_missing and counts["missing"]:
         failures.insert(0, f"Missing cases: {counts['missing']:,}.")
     if counts["regressed"] > max_regressions:
         failures.insert(0, f"Regressions: {counts['regressed']:,} ({max_regressions:,} allowed).")
     doubts = _doubts(cells, summaries, limits)
-    paired = pass_rate_difference(cells.group_by("case_id").agg(pl.col("pass_delta").mean()))
+    by_case = (each.group_by("case_id").agg(pl.col("pass_delta").mean()) for each in of_cells)
+    paired = pass_rate_difference(pl.concat(by_case))
     return Comparison(
         run_id=columns[0].run.run_id,
         baseline_run_id=baseline.run.run_id,
@@ -156,7 +170,8 @@ def build_comparison(
         findings=findings,
         warnings=comparison_warnings(columns, cells),
         rises=case_rises(cells, limits),
-        cells=cells,
+        by_tag=by_tag(cells),
+        listed=pl.concat(of_listed).sort(place, maintain_order=True),
     )
 
 

@@ -1,12 +1,14 @@
 """What compared cells add up to, per column and per tag, and what a reader should know of them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 from msgspec import Struct
 
-from evalake.comparison.changes import CHANGES, ENGINE, SCORED, Change, changed_graders
+from evalake.comparison.cells import as_text
+from evalake.comparison.changes import CHANGES, SCORED, Change, changed_graders
 from evalake.comparison.columns import Column
 from evalake.records import PASSING
 from evalake.stats import paired_difference
@@ -67,15 +69,22 @@ _FROM_RUN = (
 
 
 def summarise_columns(columns: Sequence[Column], cells: pl.DataFrame) -> list[ColumnSummary]:
-    totals = cells.group_by("column").agg(
-        *((pl.col("change") == change).sum().alias(change) for change in CHANGES),
-        fixed=((pl.col("detail") == "fixed") & (pl.col("baseline_label") == "fail")).sum(),
-        broke=(pl.col("detail") == "lost_pass").sum(),
-        differences=pl.col("pass_delta").drop_nulls(),
-        score_delta=pl.col("delta").mean(),
-        changed_cases=pl.col("case_changed").sum(),
+    totals = (
+        cells.lazy()
+        .group_by("column")
+        .agg(
+            *((pl.col("change") == change).sum().alias(change) for change in CHANGES),
+            fixed=((pl.col("detail") == "fixed") & (pl.col("baseline_label") == "fail")).sum(),
+            broke=(pl.col("detail") == "lost_pass").sum(),
+            score_delta=pl.col("delta").mean(),
+            changed_cases=pl.col("case_changed").sum(),
+        )
     )
-    by_name = totals.rows_by_key("column", named=True, unique=True)
+    by_name = totals.collect().rows_by_key("column", named=True, unique=True)
+    differences: dict[str, dict[float, int]] = defaultdict(dict)
+    tally = cells.lazy().drop_nulls("pass_delta").group_by("column", "pass_delta").len()
+    for name, difference, cases in tally.collect().iter_rows():
+        differences[name][difference] = cases
     return [
         ColumnSummary(
             column=column.name,
@@ -83,7 +92,7 @@ def summarise_columns(columns: Sequence[Column], cells: pl.DataFrame) -> list[Co
             evaluation=column.run.evaluation,
             environment=column.run.environment,
             is_baseline=column.is_baseline,
-            change=_change(column, column.baseline, by_name[column.name])
+            change=_change(column, column.baseline, by_name[column.name], differences[column.name])
             if column.baseline
             else None,
             **{name: getattr(column.summary, name) for name in _FROM_RUN},
@@ -92,8 +101,8 @@ def summarise_columns(columns: Sequence[Column], cells: pl.DataFrame) -> list[Co
     ]
 
 
-def by_tag(cells: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """One row per tag, and per value of `keys`, over the rows of `compare_results`."""
+def by_tag(cells: pl.DataFrame) -> pl.DataFrame:
+    """One row per tag and column."""
 
     def side(prefix: str) -> list[pl.Expr]:
         label = pl.col(f"{prefix}label")
@@ -105,21 +114,21 @@ def by_tag(cells: pl.DataFrame, *keys: str) -> pl.DataFrame:
             pl.col(f"{prefix}score").mean().alias(f"{prefix}mean_score"),
         ]
 
-    return (
+    totals = (
         cells.lazy()
-        .with_columns(tag=pl.coalesce("tags", "baseline_tags"))
+        .rename({"tags": "tag"})
         .explode("tag")
         .drop_nulls("tag")
-        .group_by("tag", *keys, maintain_order=True)
+        .group_by("tag", "column")
         .agg(
             pl.col("label").count().alias("cases"),
             *side(""),
             *side("baseline_"),
             *((pl.col("change") == name).sum().alias(name) for name in ("regressed", "improved")),
         )
-        .sort("tag", maintain_order=True)
-        .collect(engine=ENGINE)
+        .sort(pl.col("tag").cast(pl.String), "column")
     )
+    return as_text(totals.collect())
 
 
 def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[str]:
@@ -159,8 +168,10 @@ def _changed_graders(column: Column, baseline: Column) -> list[str]:
     return changed_graders(baseline.summary, column.summary)
 
 
-def _change(column: Column, baseline: Column, totals: dict[str, Any]) -> ColumnChange:
-    paired = paired_difference(totals["differences"])
+def _change(
+    column: Column, baseline: Column, totals: dict[str, Any], differences: dict[float, int]
+) -> ColumnChange:
+    paired = paired_difference(differences)
     return ColumnChange(
         baseline=baseline.name,
         baseline_run_id=baseline.run.run_id,

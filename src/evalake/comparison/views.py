@@ -86,11 +86,20 @@ class View(Struct, frozen=True, kw_only=True):
             raise InputError("A column is only used to sort by: add --sort score or --sort delta.")
 
 
-def arrange(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> pl.DataFrame:
-    """The cases that have the view's tag and text, sorted, with a Boolean column per filter.
+def cases_of(cells: pl.DataFrame) -> pl.DataFrame:
+    """Each case of these cells with its title and tags, and a Boolean column per filter."""
+    flags = cells.lazy().group_by("case_id").agg(**{name: f.any() for name, f in FILTERS.items()})
+    first = cells.lazy().select("case_id", "title", "tags").unique("case_id", keep="first")
+    return first.join(flags, on="case_id").collect(engine=ENGINE)
 
-    `rank` is each case's place in the natural order of ids, which also settles ties.
-    """
+
+def ranked(cases: pl.DataFrame) -> pl.DataFrame:
+    """In the natural order of their ids. `rank` is each one's place, which settles ties."""
+    return cases.lazy().sort(_NATURAL, "case_id").with_row_index("rank").collect(engine=ENGINE)
+
+
+def arrange(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> pl.DataFrame:
+    """Those of the `ranked` cases that have the view's tag and text, sorted."""
     rows = cases.lazy()
     if view.tag is not None:
         rows = rows.filter(pl.col("tags").list.contains(pl.lit(view.tag)))
@@ -98,17 +107,16 @@ def arrange(cases: pl.DataFrame, cells: pl.DataFrame, view: View) -> pl.DataFram
         wanted = pl.lit(view.search).str.to_lowercase()
         texts = pl.col("case_id", "title").str.to_lowercase()
         rows = rows.filter(pl.any_horizontal(texts.str.contains(wanted, literal=True)))
-    flags = cells.lazy().group_by("case_id").agg(**{name: f.any() for name, f in FILTERS.items()})
-    rows = rows.join(flags, on="case_id").sort(_NATURAL, "case_id").with_row_index("rank")
     sort = SORTS[view.sort]
     if sort is None:
         return (rows.reverse() if view.descending else rows).collect(engine=ENGINE)
     counted = cells.lazy()
     if view.column is not None:
         counted = counted.filter(pl.col("column") == pl.lit(view.column))
+    keys = counted.group_by("case_id").agg(key=sort.key).collect(engine="streaming")
     descending = sort.descending if view.descending is None else view.descending
     return (
-        rows.join(counted.group_by("case_id").agg(key=sort.key), on="case_id", how="left")
+        rows.join(keys.lazy(), on="case_id", how="left")
         .sort("key", "rank", descending=[descending, False], nulls_last=True)
         .drop("key")
         .collect(engine=ENGINE)

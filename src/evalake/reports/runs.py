@@ -142,14 +142,16 @@ def _document(full: FullResult) -> dict[str, Any]:
 
 
 def _markdown_problems(store: Store, selection: Selection, matrix: Matrix) -> Iterator[str]:
-    bad = matrix.all_cells.filter(pl.col("label").is_in(["fail", "errored"]))
+    # The columns of one run are named by their variants.
+    labels = matrix.all_cells.select("case_id", "label", variant="column")
+    bad = labels.filter(pl.col("label").is_in(["fail", "errored"]))
     if not bad.height:
         return
     yield "\n## Failed and errored\n\n" + markdown_header(
         "Case", "Variant", "Label", "Why", "Answer"
     )
     # The first few of every variant, so that one broken variant does not fill the list.
-    listed = bad.sort(pl.int_range(pl.len()).over("variant"), maintain_order=True)
+    listed = bad.sort(pl.int_range(pl.len()).over("variant"), "variant")
     keys = set(listed.head(_PROBLEMS_LISTED).select("case_id", "variant").iter_rows())
     for full in read_results(store, selection.run, selection.variant, {key[0] for key in keys}):
         if (key := (full.result.case_id, full.result.variant)) in keys:
