@@ -13,26 +13,26 @@ import sys
 import tempfile
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 
 from benchmarks import main_job, scale, services
+from benchmarks.features import ANSWERS, INTERFACES, Size, features
 from benchmarks.harness import FIGURES, HERE, table
 from benchmarks.peers import Peers
 
 SECTIONS = {
     "peers": "The main job beside the peers",
     "services": "Judges, conversations, TLS and providers",
-    "tenfold": "Ten times the work",
     "long": "Very long answers",
     "listings": "Help and listings",
     "suite": "EvalSuite",
     "interfaces": "A matrix page through Python, HTTP and MCP",
     "dashboard": "Clicks in the dashboard",
-    # Last of the default ones: a process inherits its parent's peak memory, and this one is large.
     "features": "Every feature through each interface",
     "pipeline": "Dagster's overhead, and a year of runs",
 }
-ONLY_IN_FULL = ("interfaces", "dashboard", "pipeline")
+ONLY_IN_FULL = ("interfaces", "dashboard", "features", "pipeline")
 """Unless they are named."""
 
 
@@ -43,16 +43,12 @@ def run_section(name: str, scratch: Path, options: argparse.Namespace) -> None:
             main_job.beside_peers(scratch, Peers(options.peers), cases)
         case "services":
             services.services(scratch, Peers(options.peers), cases)
-        case "tenfold":
-            scale.tenfold(scratch, cases)
         case "long":
             scale.long_answers(scratch, cases)
         case "listings":
             scale.listings(scratch, cases)
         case "features":
-            from benchmarks.features import features
-
-            features(scratch, cases, full)
+            features(scratch, options.size, options.answers, options.interface, options.feature)
         case "suite":
             _script(name, "--cases", cases * 10)
         case "dashboard":
@@ -78,6 +74,12 @@ def main() -> int:
     parser.add_argument("--peers", type=Path, default=Path(tempfile.gettempdir(), "evalake-peers"))
     parser.add_argument("--cases", type=int, default=5_000, help="of the large workloads")
     parser.add_argument("--full", action="store_true", help="add what takes longest")
+    part = parser.add_argument_group("a slice of `features`; each option can be repeated")
+    several = partial(part.add_argument, action="append", default=[])
+    several("--size", type=Size.parse, help="cases x variants: 50x2 or more")
+    several("--answers", choices=ANSWERS)
+    several("--interface", choices=INTERFACES)
+    several("--feature", metavar="TEXT", help="those with this in their name")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}. Choose from: {', '.join(SECTIONS)}")

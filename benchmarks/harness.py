@@ -5,7 +5,6 @@ import os
 import ssl
 import subprocess
 import sys
-import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,16 @@ from typing import Any
 HERE = Path(__file__).parent
 EVALAKE = [sys.executable, "-m", "evalake"]
 FIGURES = ("Figure", "Measured", "Detail")
+
+# A process starts with its parent's peak memory as its own, so a small parent stands between.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+taken = time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss
+with open(sys.argv[1], "w") as file:
+    print(os.waitstatus_to_exitcode(status), *taken, file=file)
+"""
 
 
 @dataclass(frozen=True)
@@ -79,25 +88,21 @@ def write_workload(folder: Path, url: str, cases: int, variants: int, **settings
 
 def timed(command: Sequence[object], folder: Path, env: dict[str, str] | None = None) -> Timing:
     """Run a whole process. Exit code 1 is fine: the workload has failing cases."""
-    printed, errors = folder / "stdout.txt", folder / "stderr.txt"
+    printed, errors, usage = (folder / f"{name}.txt" for name in ("stdout", "stderr", "usage"))
     with printed.open("w") as out, errors.open("w") as err:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)),
+        subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _STOPWATCH, usage.name, *map(str, command)],
             cwd=folder,
             env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=out,
             stderr=err,
+            check=True,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_s = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode > 1 or "Traceback" in errors.read_text():
-        raise SystemExit(f"{command} exited {process.returncode}:\n{errors.read_text()}")
-    return Timing(
-        wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed.read_text()
-    )
+    code, wall_s, cpu_s, peak_kb = map(float, usage.read_text().split())
+    if code not in (0, 1) or "Traceback" in errors.read_text():
+        raise SystemExit(f"{command} exited {code:.0f}:\n{errors.read_text()}")
+    return Timing(wall_s, cpu_s, peak_kb / 1024, printed.read_text())
 
 
 def table(*headers: str) -> None:

@@ -1,4 +1,4 @@
-"""Ten times the work, very long answers, and the commands that should feel instant."""
+"""Very long answers, and the commands that should feel instant."""
 
 import shlex
 import statistics
@@ -18,25 +18,7 @@ from benchmarks.harness import (
 )
 from benchmarks.main_job import Job
 
-READING = {
-    "Matrix page": "matrix last --baseline last:m0 --limit 100 --json",
-    "Compare": "compare last:m1 --baseline last:m0 --json",
-    "Open a case": "show last c9 --json",
-    "Export CSV": "export last out.csv",
-}
 LISTING = ("--help", "run --help", "list", "runs", "history", "baselines", "tests", "graders")
-
-
-def tenfold(scratch: Path, cases: int) -> None:
-    with mock_service() as mock:
-        jobs = [Job(scratch / str(n), mock, n, 10) for n in (cases, cases * 10)]
-        timings = {"Run": [job.evalake() for job in jobs]}
-    for name, command in READING.items():
-        timings[name] = [_command(command, job.folder) for job in jobs]
-    table("Command", *(job.size for job in jobs), "Time (goal: 11x)", "Memory (goal: 2x)")
-    for name, (one, ten) in timings.items():
-        ratios = f"{ten.wall_s / one.wall_s:.1f}x", f"{ten.peak_mb / one.peak_mb:.1f}x"
-        row(name, _taken(one), _taken(ten), *ratios)
 
 
 def long_answers(scratch: Path, cases: int) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from benchmarks.harness import write_workload
 
 BROKEN_EVERY = 1_000
 TURNS = 5
-_SETTINGS = {"production": "m0", "concurrency": 64}
 _SAID = [
     "Thank you for waiting while I looked at booking {n} and the fare rules that apply to it.",
     "The flight on day {n} leaves in the morning, and there are seats left in both cabins.",
@@ -26,7 +26,7 @@ _TOOLS = ["get_booking", "search_flights", "get_customer", "update_booking"]
 
 def short_answers(folder: Path, url: str, cases: int, variants: int) -> None:
     """The main job: a model's answers of 300 characters."""
-    write_workload(folder, url, cases, variants, **_SETTINGS)
+    _write_job(folder, url, cases, variants)
     rows = _read_rows(folder)
     for number, row in enumerate(rows):
         row["reworded"] = row["question"] if number % BROKEN_EVERY else f"Where is parcel {number}?"
@@ -39,18 +39,66 @@ def short_answers(folder: Path, url: str, cases: int, variants: int) -> None:
 def long_transcripts(folder: Path, url: str, cases: int, variants: int) -> None:
     """An agent's recorded conversations: 22 messages, 5 tool calls and about 6 kB each."""
     recordings = {f"m{i}": {"recorded": f"answers{i % 2}.jsonl"} for i in range(variants)}
-    write_workload(folder, url, cases, variants, **_SETTINGS)
+    _write_job(folder, url, cases, variants)
     spec = json.loads((folder / "job.yaml").read_text())
     spec["graders"] += ["calls get_booking"]
     (folder / "job.yaml").write_text(json.dumps(spec | {"variants": recordings}, indent=1))
     for side in (0, 1):
-        chance, answers = random.Random(side), []
-        for number, row in enumerate(_read_rows(folder)):
-            code = f"tc{number}z" if not side or number % BROKEN_EVERY else "unknown"
-            messages = [{"role": "user", "content": row["question"]}, *_conversation(chance)]
-            messages.append({"role": "assistant", "content": f"The code is {code}. Ref 123456."})
-            answers.append({"id": row["id"], "messages": messages})
-        _write_rows(folder / f"answers{side}.jsonl", answers)
+        _write_rows(folder / f"answers{side}.jsonl", _answers(folder, side))
+
+
+def write_transcripts(folder: Path) -> Path:
+    """A case for `EvalSuite` from each of the workspace's."""
+    expected = {"expected": {"contains": ["Ref"]}}
+    return _write_rows(folder / "transcripts.jsonl", (a | expected for a in _answers(folder, 0)))
+
+
+def write_traces(folder: Path) -> Path:
+    """OTLP JSON: a trace of one chat span for each of the workspace's cases."""
+
+    def export(number: int, messages: list[dict[str, Any]]) -> dict[str, Any]:
+        said = [
+            {"role": each["role"], "parts": [{"type": "text", "content": each["content"]}]}
+            for each in messages
+            if each["role"] != "tool" and each["content"]
+        ]
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.input.messages": json.dumps(said[:-1]),
+            "gen_ai.output.messages": json.dumps(said[-1:]),
+        }
+        span = {
+            "traceId": f"{number:032x}",
+            "spanId": f"{number:016x}",
+            "name": "chat",
+            "startTimeUnixNano": str(number * 10**9),
+            "endTimeUnixNano": str((number + 1) * 10**9),
+            "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+        }
+        return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
+
+    answers = enumerate(_answers(folder, 0), 1)
+    return _write_rows(folder / "spans.jsonl", (export(n, a["messages"]) for n, a in answers))
+
+
+def _write_job(folder: Path, url: str, cases: int, variants: int) -> None:
+    judge = {"model": "openai/judge", "base_url": f"{url}/v1"}
+    write_workload(folder, url, cases, variants, production="m0", concurrency=64, judge=judge)
+    labels = (f"c{number},{'fail' if number % 10 == 9 else 'pass'}\n" for number in range(cases))
+    (folder / "labels.csv").write_text("id,label\n" + "".join(labels))
+
+
+def _answers(folder: Path, side: int) -> Iterator[dict[str, Any]]:
+    """Whole conversations in a workspace of long transcripts, else a question and its answer."""
+    chance, long = random.Random(side), "recorded" in (folder / "job.yaml").read_text()
+    for number, row in enumerate(_read_rows(folder)):
+        code = f"tc{number}z" if not side or number % BROKEN_EVERY else "unknown"
+        messages = [
+            {"role": "user", "content": row["question"]},
+            *(_conversation(chance) if long else ()),
+            {"role": "assistant", "content": f"The code is {code}. Ref 123456."},
+        ]
+        yield {"id": row["id"], "messages": messages}
 
 
 def _conversation(chance: random.Random) -> list[dict[str, Any]]:
@@ -76,5 +124,7 @@ def _read_rows(folder: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
 
 
-def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
-    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+def _write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
+    with path.open("w") as file:
+        file.writelines(f"{json.dumps(row)}\n" for row in rows)
+    return path
