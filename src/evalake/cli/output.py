@@ -37,8 +37,15 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def print_json(document: Any) -> None:
     """Print records, frames and plain values as one JSON document."""
-    encoded = msgspec.json.encode(document, enc_hook=_encode_other)
-    typer.echo(msgspec.json.format(encoded))
+    typer.echo(msgspec.json.format(_encode(document)))
+
+
+def print_json_rows(head: dict[str, Any], rows: Iterable[object]) -> None:
+    """One document whose last entry, `rows`, is printed as it comes, a line each."""
+    typer.echo(msgspec.json.format(_encode(head | {"rows": []})).removesuffix(b"]\n}"), nl=False)
+    for number, row in enumerate(rows):
+        typer.echo((b",\n    " if number else b"\n    ") + _encode(row), nl=False)
+    typer.echo(b"\n  ]\n}")
 
 
 def say(text: str = "", style: str | None = None, *, err: bool = False) -> None:
@@ -146,6 +153,10 @@ def _text(cell: Cell) -> "Text":
 
     value, style = cell if isinstance(cell, tuple) else (cell, "")
     return Text("-" if value is None else printable(str(value)), style=style)
+
+
+def _encode(value: object) -> bytes:
+    return msgspec.json.encode(value, enc_hook=_encode_other)
 
 
 def _encode_other(value: Any) -> Any:

@@ -76,7 +76,7 @@ def summarise_columns(columns: Sequence[Column], cells: pl.DataFrame) -> list[Co
             *((pl.col("change") == change).sum().alias(change) for change in CHANGES),
             fixed=((pl.col("detail") == "fixed") & (pl.col("baseline_label") == "fail")).sum(),
             broke=(pl.col("detail") == "lost_pass").sum(),
-            score_delta=pl.col("delta").mean(),
+            score_delta=_mean("delta"),
             changed_cases=pl.col("case_changed").sum(),
         )
     )
@@ -111,7 +111,7 @@ def by_tag(cells: pl.DataFrame) -> pl.DataFrame:
             scored.alias(f"{prefix}scored"),
             passed.alias(f"{prefix}passed"),
             (passed / scored).fill_nan(None).alias(f"{prefix}pass_rate"),
-            pl.col(f"{prefix}score").mean().alias(f"{prefix}mean_score"),
+            _mean(f"{prefix}score").alias(f"{prefix}mean_score"),
         ]
 
     totals = (
@@ -157,6 +157,11 @@ def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[
         if before != after
     ]
     return warnings
+
+
+def _mean(field: str) -> pl.Expr:
+    """Rounded, or the order in which threads add would show in the last digits."""
+    return pl.col(field).mean().round(10) + 0.0
 
 
 def _changed_graders(column: Column, baseline: Column) -> list[str]:

@@ -7,7 +7,7 @@ import typer
 
 from evalake.cli.app import app
 from evalake.cli.options import Against, RunName
-from evalake.cli.output import Json, print_json, say
+from evalake.cli.output import Json, print_json, print_json_rows, say
 
 _ROWS_SHOWN = 50
 
@@ -144,7 +144,8 @@ def matrix(
         exports.export_matrix(result, export)
     if as_json:
         tags = {"by_tag": result.by_tag} if by_tag else {}
-        print_json(result.to_json() | tags | ({"export": str(export)} if export else {}))
+        saved = {"export": str(export)} if export else {}
+        print_json_rows(result.head() | tags | saved, result.iter_rows())
     elif export:
         say(f"Wrote {export}. Cases: {result.total:,}.")
     else:
