@@ -42,6 +42,33 @@ def test_an_errored_safety_case_is_not_covered_by_max_errored(shop):
     assert shop.test(candidate="v2").verdict == "undecided"
 
 
+@pytest.mark.parametrize("bar", [{"min_pass_rate": 1}, {"min_score": 0.5}, {"max_regressions": 0}])
+def test_a_tags_rule_is_undecided_when_its_only_case_errored(shop, bar):
+    gate = {"max_errored": 3, "tags": {"refunds": bar}}
+    shop.write(cases=shop.cases(4, c1={"tags": ["refunds"]}), gate=gate)
+    shop.breaks("new", "q1", reply=error_reply(400))
+
+    test = shop.test(candidate="v2")
+
+    [unmet] = [each for each in test.rules if not each.passed]
+    assert (test.verdict, unmet.rule) == ("undecided", f"tags.refunds.{next(iter(bar))}")
+    assert "c1" in unmet.detail
+
+
+@pytest.mark.parametrize("command", [["run"], ["test", "--candidate", "v2"]])
+def test_an_endpoints_unpriced_customer_is_refused_under_a_cost_limit(shop, command):
+    shop.write(
+        {"v1": shop.endpoint("old"), "v2": shop.endpoint("new")},
+        cases=shop.cases(2, c1={"customer": {"goal": "A refund."}}),
+        customer_model={"model": "openai/unpriced", "base_url": shop.url},
+    )
+
+    code, said = shop.cli(*command, "shop.yaml", "--max-cost", "1")
+
+    assert (code, shop.calls) == (2, {})
+    assert "customer_model.model: a cost limit needs the price of openai/unpriced" in said
+
+
 def test_a_suspect_in_recorded_answers_blocks_unconfirmed(shop):
     before = record(shop, "a.jsonl", {"c0": "ok", "c1": "ok"})
     after = record(shop, "b.jsonl", {"c0": "ok", "c1": "no"})

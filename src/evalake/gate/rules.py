@@ -17,6 +17,7 @@ class Allowance(NamedTuple):
     rule: str
     limit: int
     case_ids: frozenset[str] | None = None
+    all_errored: bool = False
 
     def among(self, case_ids: Collection[str]) -> list[str]:
         return [each for each in case_ids if self.case_ids is None or each in self.case_ids]
@@ -26,8 +27,9 @@ def allowances(spec: GateSpec, pairs: Sequence[Pair]) -> list[Allowance]:
     found = [Allowance("max_regressions", spec.max_regressions)]
     for tag, rule in spec.tags.items():
         if rule.max_regressions is not None:
-            tagged = frozenset(pair.case_id for pair in pairs if pair.has_tag([tag]))
-            found.append(Allowance(f"tags.{tag}.max_regressions", rule.max_regressions, tagged))
+            errored = {pair.case_id: pair.errored for pair in pairs if pair.has_tag([tag])}
+            name, blind = f"tags.{tag}.max_regressions", bool(errored) and all(errored.values())
+            found.append(Allowance(name, rule.max_regressions, frozenset(errored), blind))
     return found
 
 
@@ -36,6 +38,9 @@ def regression_rule(
 ) -> Rule:
     """`unsure` are those of the regressed cases that were neither confirmed nor cleared."""
     mine = allowance.among(regressed)
+    if allowance.all_errored and not mine:
+        errored = sorted(allowance.case_ids or ())
+        return _undecided(allowance.rule, f"no case could be compared{_named(errored)}")
     groups = {
         "regression": [each for each in mine if each not in unsure],
         "unconfirmed regression": [each for each in mine if each in unsure],
@@ -99,8 +104,12 @@ def _floors(
         if not floor:
             continue
         after = [pair.candidate for pair in pairs if pair.candidate.score is not None]
+        if not pairs:
+            yield _rule(prefix + name, True, "no such cases")
+            continue
         if not after:
-            yield _rule(prefix + name, True, "no case was scored" if pairs else "no such cases")
+            unscored = [pair.case_id for pair in pairs]
+            yield _undecided(prefix + name, f"no case was scored{_named(unscored)}")
             continue
         value = _mean(after, name)
         detail = f"{words} {value:.1%} over {count(len(after), 'case')}, {floor:.1%} needed"

@@ -17,7 +17,7 @@ from evalake.parsing.tool_calls import read_tool_calls
 from evalake.parsing.tool_kinds import successful_writes, tool_kind
 from evalake.records import Case, Grade, ToolCall, Transcript
 
-NOT_RECORDED = "tool calls were not recorded"
+NOT_RECORDED = 'tool calls were not recorded: reply with "tool_calls" too, as [] when none ran'
 CUT = "some tool calls were cut from the record, and they could change this grade"
 
 _TOOL_SYNONYMS = dict.fromkeys(("tool", "tools", "sequence"), "expected")
