@@ -135,6 +135,21 @@ def test_proxy_settings_are_honoured(monkeypatch):
     assert [request.path for request in proxy.requests] == [service.url + "/chat"]
 
 
+def test_a_proxy_gets_the_login_in_its_url(monkeypatch):
+    with Service(in_turn("proxy")) as proxy, Service(in_turn("direct")) as service:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:a%40b@"))
+        post(service.url)
+
+    assert proxy.requests[0].headers["proxy-authorization"] == "Basic bWU6YUBi"  # me:a@b
+
+
+def test_escapes_in_a_url_are_sent_as_written_since_they_may_be_signed():
+    with Service(in_turn({})) as service:
+        post(f"{service.url}/v1%3A0/caf\u00e9 x?sig=a%2Fb%3D&to=a+b#part")
+
+    assert service.requests[0].path == "/v1%3A0/caf%C3%A9%20x?sig=a%2Fb%3D&to=a+b"
+
+
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_certificates_are_verified_against_the_environments_authorities(tmp_path, monkeypatch):
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key"

@@ -1,36 +1,36 @@
-"""One HTTP request, on the cheapest path that httpx's aiohttp transport has."""
+"""One HTTP request, through aiohttp: httpx takes several times the CPU per call."""
 
+import os
 import re
 import ssl
-import sys
 import zlib
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cached_property
 from time import perf_counter
-from typing import Any
+from urllib.parse import quote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+import aiohttp
 from msgspec import Struct
+from yarl import URL
 
 from evalake.errors import SettingError
 from evalake.models.failures import Failure, Kind, failure_of
 from evalake.parsing.secrets import protect, redact
 
-# httpx imports its optional command line, with click, rich and pygments, unless that fails.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-
-import aiohttp  # noqa: E402
-import httpx  # noqa: E402
-from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport  # noqa: E402
-
 MAX_REPLY_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 3
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_DEFAULT_HEADERS = {"content-type": "application/json", "user-agent": "evalake"}
-_EXTENSIONS = {"timeout": {"connect": 10.0}}
+_DEFAULT_HEADERS = {
+    "content-type": "application/json",
+    "user-agent": "evalake",
+    "accept-encoding": "identity",
+}
+_CONNECT_S = 10.0
 # Idle connections are closed before the five seconds after which many servers close them.
-_POOL = httpx.Limits(max_connections=None, keepalive_expiry=4)
+_IDLE_S = 4.0
+_LEFT_UNQUOTED = "%/:?@[]!$&'()*+,;=|"
 
 
 class Reply(Struct):
@@ -46,20 +46,17 @@ class Address:
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
         try:
-            self.url = _Url(url.strip())
-            valid = self.url.scheme in ("http", "https") and self.url.host
-        except (httpx.InvalidURL, ValueError):
-            valid = False
-        if not valid or (self.url.port or 0) > 65535:
-            raise SettingError(f'"{redact(url)}" is not a URL such as https://host/path')
-        protect(self.url.password, "password")
-        if self.url.userinfo:  # it is sent as a Basic header, which a service may echo
-            pair = f"{self.url.username}:{self.url.password}"
+            self.url = _parse(url.strip())
+        except ValueError:
+            raise SettingError(f'"{redact(url)}" is not a URL such as https://host/path') from None
+        if self.url.user or self.url.password:
+            protect(self.url.password or "", "password")
+            # It is sent as a Basic header, which a service may echo.
+            pair = f"{self.url.user or ''}:{self.url.password or ''}"
             for encoding in ("utf-8", "latin-1"):
                 protect(b64encode(pair.encode(encoding, "replace")).decode(), "password")
-        self.origin = (self.url.scheme, self.url.host, self.url.port)
-        self.label = f"{self.url.scheme}://{self.url.netloc.decode()}{self.url.path}"
-        """For messages: without the user, password and query, which may be secret."""
+        self.origin = _origin(self.url)
+        self.label = _label(self.url)
         self.headers = dict(_DEFAULT_HEADERS)
         for name, value in (headers or {}).items():
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
@@ -69,116 +66,126 @@ class Address:
             self.headers[name.lower()] = value.strip()
 
 
-class _Url(httpx.URL):
-    """The transport asks for the text on every call."""
-
-    @cached_property
-    def _text(self) -> str:
-        return super().__str__()
-
-    def __str__(self) -> str:
-        return self._text
-
-
-class _Post(httpx.Request):
-    """Just what the transport reads. httpx would parse the headers anew for every call."""
-
-    method = "POST"
-    extensions = _EXTENSIONS
-
-    def __init__(self, url: httpx.URL, headers: Any, body: bytes) -> None:
-        self.url, self.headers, self._content = url, headers, body
-
-
 class Connections:
     """A session's open connections. Proxies and certificates come from the environment."""
 
     def __init__(self) -> None:
-        self._transports: dict[tuple[str, str, int | None], AiohttpTransport] = {}
+        self._clients: dict[str, aiohttp.ClientSession] = {}
 
     async def post(
         self, address: Address, body: bytes, headers: Mapping[str, str] | None = None
     ) -> Reply:
-        """A 2xx reply, or a Failure."""
+        """A 2xx reply, or a Failure. `headers` replace the address's, in any letter case."""
         sent = address.headers
         if headers:
             sent = sent | {name.lower(): value for name, value in headers.items()}
-        url: httpx.URL = address.url
+        url = address.url
         try:
-            transport = self._transports.get(address.origin) or self._open(address)
+            client = self._clients.get(address.origin) or self._open(address)
             started = perf_counter()
             for _ in range(_MAX_REDIRECTS + 1):
-                response = await transport.handle_async_request(_Post(url, sent, body))
-                status, content = response.status_code, await _read(response, address)
+                response = await client.post(url, data=body, headers=sent, allow_redirects=False)
+                status, content = response.status, await _read(response, address)
                 if status < 300:
                     return Reply(
                         status, response.headers, content, (perf_counter() - started) * 1e3
                     )
                 if status >= 400 or "location" not in response.headers:
                     raise failure_of(address.label, status, response.headers, content)
-                url = url.join(response.headers["location"])
+                url = _parse(urljoin(str(url), response.headers["location"]))
                 # Headers and body are for this service only, and other codes turn POST into GET.
-                if status not in (307, 308) or (url.scheme, url.host, url.port) != address.origin:
+                if status not in (307, 308) or _origin(url) != address.origin:
                     break
-        except (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError, ValueError) as e:
-            raise _broken(address, e) from None
-        elsewhere = url.copy_with(userinfo=b"", query=None)
-        message = f"{address.label} redirects to {elsewhere}. If that is right, use it as the URL."
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise _broken(address, error) from None
+        message = (
+            f"{address.label} redirects to {_label(url)}. If that is right, use it as the URL."
+        )
         raise Failure("denied", message, status)
 
     async def close(self) -> None:
-        for transport in self._transports.values():
-            await transport.aclose()
-        self._transports.clear()
+        for client in self._clients.values():
+            await client.close()
+        self._clients.clear()
 
-    def _open(self, address: Address) -> AiohttpTransport:
+    def _open(self, address: Address) -> aiohttp.ClientSession:
         proxy = _proxy_for(address.url)
-        secure = "https" in (address.url.scheme, proxy and proxy.url.scheme)
-        transport = AiohttpTransport(secure and self._ssl_context, limits=_POOL, proxy=proxy)
-        self._transports[address.origin] = transport
-        return transport
+        secure = "https" in (address.url.scheme, proxy and proxy.scheme)
+        trusted = self._ssl_context if secure else True
+        client = self._clients[address.origin] = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_S, ssl=trusted),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_S),
+            proxy=proxy,
+            auto_decompress=False,
+        )
+        return client
 
     @cached_property
     def _ssl_context(self) -> ssl.SSLContext:
+        import certifi
+
+        file, folder = (os.environ.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
         try:
-            return httpx.create_ssl_context()
+            return ssl.create_default_context(
+                cafile=file or (None if folder else certifi.where()), capath=folder or None
+            )
         except OSError as error:
             message = f"the certificates in SSL_CERT_FILE or SSL_CERT_DIR cannot be read: {error}"
             raise Failure("denied", message) from None
 
 
-def _proxy_for(url: httpx.URL) -> httpx.Proxy | None:
+def _parse(text: str) -> URL:
+    """Raises ValueError. yarl would rewrite escapes in the path and query, which may be signed."""
+    url, parts = URL(text), urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.host or not text.isprintable():
+        raise ValueError("it is not an HTTP address")
+    path, query = (quote(part, _LEFT_UNQUOTED) for part in (parts.path, parts.query))
+    return URL.build(
+        scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
+    )
+
+
+def _origin(url: URL) -> str:
+    return f"{url.scheme}://{url.host_port_subcomponent}"
+
+
+def _label(url: URL) -> str:
+    """For messages: without the user, password and query, which may be secret."""
+    return _origin(url) + url.path
+
+
+def _proxy_for(url: URL) -> URL | None:
     proxies = getproxies()
     named = proxies.get(url.scheme) or proxies.get("all")
-    if not named or proxy_bypass(url.netloc.decode()) or proxy_bypass(url.host):
+    if not named or any(proxy_bypass(str(h)) for h in (url.host_port_subcomponent, url.raw_host)):
         return None
-    proxy = httpx.Proxy(named if "://" in named else f"http://{named}")
-    if proxy.url.scheme.startswith("socks"):
+    if named.startswith("socks") and "://" in named:
         raise Failure("denied", "SOCKS proxies are not supported: set HTTPS_PROXY to an HTTP one")
-    return proxy
-
-
-async def _read(response: httpx.Response, address: Address) -> bytes:
-    # Going through httpx's stream and headers would take longer than the reading itself.
-    assert isinstance(response.stream, AiohttpResponseStream)
-    arriving = response.stream._aiohttp_response
-    parts, size = [], 0
     try:
-        while chunk := await arriving.content.readany():
-            parts.append(chunk)
-            size += len(chunk)
+        return _parse(named if "://" in named else f"http://{named}")
+    except ValueError:
+        raise Failure("denied", "the proxy in the environment is not a URL") from None
+
+
+async def _read(response: aiohttp.ClientResponse, address: Address) -> bytes:
+    parts, size, arriving = [], 0, response.content
+    try:
+        while not arriving.at_eof():
+            parts.append(await arriving.readany())
+            size += len(parts[-1])
             _require_small(size, address)
     finally:
-        arriving.release()
+        response.release()
     content = b"".join(parts)
-    if "content-encoding" in arriving.headers:
-        for encoding in response.headers.get_list("content-encoding", split_commas=True)[::-1]:
-            content = _unpacked(content, encoding.lower(), address)
+    if "content-encoding" in response.headers:
+        for encoding in ",".join(response.headers.getall("content-encoding")).split(",")[::-1]:
+            content = _unpacked(content, encoding.strip().lower(), address)
     return content
 
 
 def _unpacked(content: bytes, encoding: str, address: Address) -> bytes:
-    """httpx would unpack without a bound, and a few kilobytes can unpack to gigabytes."""
+    """Within the limit, since a few kilobytes can unpack to gigabytes."""
     if encoding in ("br", "zstd"):
         message = f"{address.label} packed its reply with {encoding}. Only gzip can be read."
         raise Failure("rejected", message)
@@ -186,7 +193,7 @@ def _unpacked(content: bytes, encoding: str, address: Address) -> bytes:
         try:
             content = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(content, MAX_REPLY_BYTES + 1)
         except zlib.error as error:
-            raise httpx.DecodingError(str(error)) from None
+            raise aiohttp.ClientPayloadError(str(error)) from None
         _require_small(len(content), address)
     return content
 
@@ -198,23 +205,22 @@ def _require_small(size: int, address: Address) -> None:
 
 
 def _broken(address: Address, error: Exception) -> Failure:
-    cause = error.__cause__ or error
     kind: Kind = "transient"
-    said = f"the connection to {address.label} broke: {cause}"
-    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+    said = f"the connection to {address.label} broke: {error}"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
         kind = "denied"
         said = (
-            f"the certificate of {address.label} is not trusted: {cause.certificate_error}. "
+            f"the certificate of {address.label} is not trusted: {error.certificate_error}. "
             "For a private authority, set SSL_CERT_FILE."
         )
-    elif isinstance(cause, aiohttp.ClientConnectorError):
-        kind, said = "unreachable", f"cannot connect to {address.label}: {cause.os_error}"
-    elif isinstance(cause, aiohttp.ConnectionTimeoutError):
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        kind, said = "unreachable", f"cannot connect to {address.label}: {error.os_error}"
+    elif isinstance(error, aiohttp.ConnectionTimeoutError):
         kind, said = "unreachable", f"cannot connect to {address.label}: it timed out"
-    elif isinstance(cause, aiohttp.ClientHttpProxyError):
-        kind, said = "unreachable", f"the proxy answered {cause.status} for {address.label}"
-    elif isinstance(cause, aiohttp.ClientResponseError):  # its own text holds the whole URL
-        said = f"{address.label} did not answer in HTTP: {cause.message}"
-    elif isinstance(error, ValueError | httpx.InvalidURL):
+    elif isinstance(error, aiohttp.ClientHttpProxyError):
+        kind, said = "unreachable", f"the proxy answered {error.status} for {address.label}"
+    elif isinstance(error, aiohttp.ClientResponseError):  # its own text holds the whole URL
+        said = f"{address.label} did not answer in HTTP: {error.message}"
+    elif isinstance(error, ValueError):
         kind, said = "rejected", f"the request to {address.label} cannot be sent: {error}"
     return Failure(kind, said)
