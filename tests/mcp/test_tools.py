@@ -244,3 +244,13 @@ def test_rows_are_added_to_a_project_or_a_named_dataset(project, agent):
     shop = agent("get_project")
     assert [case["id"] for case in shop["cases"]] == ["refund", "hello", "new"]
     assert shop["variants"]["v1"]["system"] == GOOD
+
+
+def test_messages_name_tools_and_arguments_and_no_command_line_option(agent):
+    assert agent.refusal("eval_matrix").endswith("Start one with: run_evaluation")
+    assert agent.refusal("get_report").endswith("Start one with: test_change")
+    assert "--base" not in agent.refusal("test_change", base="main")
+    assert "a commit (`base`)" in agent("test_change")["summary"]
+    agent("run_evaluation")
+
+    assert agent.refusal("eval_matrix", filter="regressed").endswith("add `baseline`.")

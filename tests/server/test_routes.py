@@ -222,3 +222,12 @@ def test_an_endpoint_is_baselined_tested_and_promoted_with_its_saved_key(api):
 def test_an_unknown_field_is_refused_with_the_nearest_one(shop, api):
     said = api.refusal("POST", "/projects/shop/test-change", {"system_promt": "Hi"})
     assert 'Did you mean "system_prompt"?' in said
+
+
+def test_a_refusal_names_the_requests_fields_and_no_command_line_option(shop, api):
+    assert api.refusal("GET", "/change-tests/last", status=404).endswith("POST /change-tests")
+    assert "no stage" in api.refusal("POST", "/projects/shop/test-change", {"stage": "nope"})
+    evalake.run("shop.yaml")
+
+    assert api.refusal("GET", "/matrix?filter=regressed").endswith("add `baseline`.")
+    assert 'set `sort` to "score"' in api.refusal("GET", "/matrix?column=v1")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from evalake.comparison.behaviour import compare_behaviour
-from evalake.errors import InputError, NotFoundError, suggest
+from evalake.errors import InputError, suggest
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.gate import advice
@@ -132,7 +132,7 @@ def _scope(plan: TestPlan) -> tuple[GateSpec, list[Case]]:
         raise InputError("Give a stage or cases, not both.")
     if plan.stage not in spec.stages:
         hint = suggest(plan.stage, spec.stages)
-        raise NotFoundError(f'{evaluation.source.name} has no stage "{plan.stage}". {hint}')
+        raise InputError(f'{evaluation.source.name} has no stage "{plan.stage}". {hint}')
     stage = spec.stages[plan.stage]
     rules = replace(
         spec,

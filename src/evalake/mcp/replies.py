@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
+from evalake.api.projects.wording import reworded
 from evalake.reports.text import cut
 
 Reply = dict[str, Any]
@@ -14,6 +15,8 @@ Limit = Annotated[int, Field(ge=1, le=500)]
 
 TEXT_LIMIT = 2_000
 PAGE_BYTES = 60_000
+# The fields of a reply that hold our own words, and never an answer or a case.
+_MESSAGES = ("summary", "error", "rule", "rules", "warnings")
 
 
 def compact(value: Any, text_limit: int = TEXT_LIMIT) -> Any:
@@ -27,6 +30,19 @@ def compact(value: Any, text_limit: int = TEXT_LIMIT) -> Any:
         return [shrink(item) for item in each] if isinstance(each, list | tuple) else each
 
     return shrink(msgspec.to_builtins(value, str_keys=True, enc_hook=str))
+
+
+def with_tool_names(reply: Reply) -> Reply:
+    """The reply, with its messages naming tools and their arguments instead of commands."""
+
+    def reword(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {key: reword(value) for key, value in each.items()}
+        if isinstance(each, list):
+            return list(map(reword, each))
+        return reworded(each, "mcp") if isinstance(each, str) else each
+
+    return reply | {name: reword(reply[name]) for name in _MESSAGES if name in reply}
 
 
 def page(name: str, items: Sequence[Any], offset: int, total: int) -> Reply:

@@ -12,11 +12,12 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 
+from evalake.api.projects.wording import reworded
 from evalake.errors import EvalakeError, suggest
 from evalake.evaluations.workspace import Workspace
 from evalake.mcp.changes import ChangeTools
 from evalake.mcp.projects import ProjectTools
-from evalake.mcp.replies import Reply, encode
+from evalake.mcp.replies import Reply, encode, with_tool_names
 from evalake.mcp.results import ResultTools
 from evalake.parsing.secrets import redact
 from evalake.parsing.text import fold
@@ -118,9 +119,9 @@ def _replying(tool: Callable[..., Reply]) -> Callable[..., str]:
     @wraps(tool)
     def reply(**arguments: Any) -> str:
         try:
-            return encode(redact(tool(**arguments))).decode()
+            return encode(redact(with_tool_names(tool(**arguments)))).decode()
         except EvalakeError as error:
-            raise ToolError(redact(str(error))) from None
+            raise ToolError(redact(reworded(str(error), "mcp"))) from None
 
     return reply
 

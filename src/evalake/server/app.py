@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from fastapi.security import HTTPBearer
 
 from evalake.api.listening import listen, url_of
+from evalake.api.projects.wording import reworded
 from evalake.errors import EvalakeError, InputError, NotFoundError, SettingError, StoreError
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.secrets import redact
@@ -21,7 +22,6 @@ from evalake.server.keys import Keys
 from evalake.server.page import reference_page
 from evalake.server.replies import Error
 from evalake.server.routes import cases, change_tests, probes, projects, results, versions
-from evalake.server.wording import for_http
 from evalake.server.work import Work
 
 PREFIX = "/api/v1/eng"
@@ -78,7 +78,7 @@ def serve(app: FastAPI, host: str, port: int, on_ready: Callable[[str], None]) -
 
 async def _refuse(_: Request, error: EvalakeError) -> JSONResponse:
     status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-    return _error(for_http(str(error)), status)
+    return _error(reworded(str(error), "http"), status)
 
 
 async def _refuse_shape(_: Request, error: RequestValidationError) -> JSONResponse:

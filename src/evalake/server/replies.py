@@ -4,12 +4,14 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from evalake.api.jobs.files import JobStatus
+from evalake.api.projects.wording import reworded
 from evalake.server.keys import Role
 
 Object = dict[str, Any]
+Message = Annotated[str, AfterValidator(lambda message: reworded(message, "http"))]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=5_000)]
 
@@ -135,7 +137,7 @@ class Job(Reply):
     status: JobStatus
     progress: Progress
     result: Object | None
-    error: str | None
+    error: Message | None
 
 
 class StartedTest(Reply):
@@ -148,13 +150,13 @@ class StartedTest(Reply):
 class Rule(Reply):
     rule: str
     passed: bool
-    detail: str
+    detail: Message
 
 
 class Gate(Reply):
     verdict: Literal["pending", "ready", "blocked", "undecided", "partial"]
     stage: str | None
-    summary: str | None
+    summary: Message | None
     rules: list[Rule] = []
 
 
@@ -202,7 +204,7 @@ class ChangeTest(Reply):
     project_id: str
     status: JobStatus
     job_id: str | None
-    error: str | None
+    error: Message | None
     progress: Progress
     gate: Gate
     label: str | None = None
@@ -218,7 +220,7 @@ class ChangeTest(Reply):
     """A page of them, regressions first."""
     total_rows: int = 0
     cost_usd: float | None = None
-    warnings: list[str] = []
+    warnings: list[Message] = []
 
 
 class ListedTest(Reply):
@@ -226,7 +228,7 @@ class ListedTest(Reply):
     project_id: str
     created_at: datetime
     verdict: str
-    summary: str | None
+    summary: Message | None
 
 
 class ChangeTests(Reply):

@@ -12,7 +12,6 @@ from evalake.records.change_tests import CaseKind, ChangeTest
 from evalake.records.diagnoses import SETUP_CAUSES, Diagnosis
 from evalake.server import replies
 from evalake.server.ids import id_of
-from evalake.server.wording import for_http
 from evalake.server.work import progress_of
 
 
@@ -46,9 +45,9 @@ def verdict_reply(
         gate=replies.Gate(
             verdict=test.verdict,
             stage=test.stage,
-            summary=for_http(test.summary),
+            summary=test.summary,
             rules=[
-                replies.Rule(rule=each.rule, passed=each.passed, detail=for_http(each.detail))
+                replies.Rule(rule=each.rule, passed=each.passed, detail=each.detail)
                 for each in test.rules
             ],
         ),
@@ -63,7 +62,7 @@ def verdict_reply(
         rows=rows[offset:][:limit],
         total_rows=len(rows),
         cost_usd=test.cost_usd,
-        warnings=list(map(for_http, test.warnings)),
+        warnings=test.warnings,
     )
 
 

@@ -51,7 +51,7 @@ def show_run(result: RunResult) -> None:
             say(f"... and {more:,} more: evalake matrix {run.run_id} --filter failed")
         say(f"\nSee one: evalake show {run.run_id} {shlex.quote(problems['case_id'][0])}")
     if any(v.errored for v in run.variants) and run.kind == "run":
-        say(f"Try the errored ones again: {resume_command(run)}")
+        say(f"Once their cause is gone, try the errored ones again: {resume_command(run)}")
     if not any(v.passed or v.failed or v.errored for v in run.variants):
         say("\nNothing was evaluated: name a grader, or give the cases an `expected`.", "yellow")
     warn(run.warnings)
