@@ -32,7 +32,7 @@ class Trends:
     def pass_rate(self, trend: pl.DataFrame, marks: Sequence[tuple[str, str]]) -> None:
         """With its 95% interval, and a labelled line at each marked run."""
         columns = ("pass_rate", "pass_rate_low", "pass_rate_high", "passed", "failed", "errored")
-        base = self._base(trend, columns, ticks=8).encode(color=self._colour(_LEGEND))
+        base = self._base(trend, columns, ticks=5).encode(color=self._colour(_LEGEND))
         y = alt.Y("pass_rate:Q", title=None, axis=alt.Axis(format="%", tickCount=5))
         ends = {"y": "pass_rate_low:Q", "y2": "pass_rate_high:Q"}
         tips = [alt.Tooltip(f"{name}:Q", format=".1%", title=title) for name, title in _RATES]
@@ -45,17 +45,7 @@ class Trends:
             y=y, shape=self._shape(_LEGEND)
         )
         layers = [interval, base.mark_line().encode(y=y), points]
-        if marks:
-            frame = pl.DataFrame(marks, schema=["run_id", "mark"], orient="row")
-            joined = frame.group_by("run_id").agg(pl.col("mark").str.join(", "))
-            marked = alt.Chart(joined.join(self.runs, on="run_id")).encode(
-                x="place:Q", tooltip=["mark:N", "started:N"]
-            )
-            layers.insert(0, marked.mark_rule(color=_GREY, strokeDash=[4, 3]))
-            if len(joined) <= 6:
-                words = marked.mark_text(color=_GREY, align="right", dx=-8, dy=-8, fontSize=12)
-                layers.insert(0, words.encode(text="mark:N", y=alt.value("height")))
-        self._show(alt.layer(*layers), "pass_rate", 300)
+        self._show(alt.layer(*self._marks(marks), *layers), "pass_rate", 300)
 
     def measure(self, trend: pl.DataFrame, column: str, number_format: str) -> None:
         """One figure per variant."""
@@ -89,11 +79,29 @@ class Trends:
         lines = base.mark_line(strokeWidth=1.5).encode(color=self._colour())
         self._show(mark + lines + points, key, 110)
 
+    def _marks(self, marks: Sequence[tuple[str, str]]) -> list[alt.Chart]:
+        """Words run up their line. One too near the line before it shows only on hovering."""
+        frame = pl.DataFrame(marks, dict.fromkeys(("run_id", "mark"), pl.String), orient="row")
+        joined = frame.group_by("run_id").agg(pl.col("mark").str.join(", "))
+        placed = joined.join(self.runs, on="run_id").sort("place")
+        has_room = (pl.col("place").diff() > len(self.runs) / 30).fill_null(True)
+        marked = alt.Chart(
+            placed.with_columns(words=pl.when(has_room).then("mark").otherwise(pl.lit("")))
+        )
+        marked = marked.encode(x="place:Q", tooltip=["mark:N", "started:N"])
+        words = marked.mark_text(color=_GREY, angle=270, align="left", dx=4, dy=-11, limit=200)
+        return [
+            marked.mark_rule(color=_GREY, strokeDash=[4, 3]),
+            words.encode(text="words:N", y=alt.value("height")),
+        ]
+
     def _base(self, trend: pl.DataFrame, columns: Sequence[str], ticks: int = 2) -> alt.Chart:
         last = len(self.runs) - 1
-        places = sorted({round(last * n / (ticks - 1)) for n in range(ticks)})
-        names = {str(place): self.runs["started"][place] for place in places}
-        axis = alt.Axis(values=places, labelExpr=f"{names}[datum.value]", grid=False)
+        spread = (round(last * n / (ticks - 1)) for n in range(ticks))
+        # Runs of the same minute are named once.
+        places = {self.runs["started"][place]: place for place in spread}
+        names = {str(place): started for started, place in places.items()}
+        axis = alt.Axis(values=list(places.values()), labelExpr=f"{names}[datum.value]", grid=False)
         scale = alt.Scale(domain=[-0.3, last + 0.3], nice=False)
         rows = trend.select("run_id", "variant", *columns).join(self.runs, on="run_id")
         # The variants of a run stand a little apart, so that none hides another.
@@ -125,6 +133,7 @@ class Trends:
             background="transparent",
             padding={"left": 4, "top": 6, "right": 6, "bottom": 0},
         )
+        chart = chart.configure_axisY(labelFlush=False)
         event = st.altair_chart(chart, on_select="rerun", key=f"chart-{key}")
         for point in event["selection"].get(_PICKED) or ():
             links.go("run", run=point["run_id"])

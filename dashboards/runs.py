@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import polars as pl
 import streamlit as st
 
 from evalake.api.common import open_store
@@ -66,11 +67,15 @@ def pinned(name: str) -> str:
 def describe(run: Run) -> str:
     where = f" ({run.environment})" if run.environment else ""
     part = "" if run.full_suite else "partial "
-    return f"{run.evaluation}{where} · {run.started_at:%d %b %H:%M} · {part}{run.kind} {short(run)}"
+    what = f"{part}{run.kind} {widgets.short_id(run.run_id)}"
+    return f"{run.evaluation}{where} · {run.started_at:%d %b %H:%M} · {what}"
 
 
-def short(run: Run) -> str:
-    return run.run_id.rpartition("-")[2]
+def table(listed: pl.DataFrame, per_page: int) -> None:
+    """A page of the rows that `list_runs` gives."""
+    paging = links.paging("runs", listed.height, per_page)
+    widgets.draw("run", "table", listed[paging.rows].to_dicts())
+    widgets.draw("shell", "pager", paging, "runs")
 
 
 def choices(runs: Sequence[Run]) -> dict[str, str]:

@@ -112,6 +112,11 @@ def errors() -> Iterator[None]:
         notice("Something went wrong. The terminal that runs the dashboard has the details.", "bad")
 
 
+def short_id(id_: str) -> str:
+    """The random end of a run's or a test's id."""
+    return id_.rpartition("-")[2]
+
+
 def as_text(value: object, indent: int = 2) -> str:
     if isinstance(value, str):
         return value
@@ -135,7 +140,8 @@ def _templates() -> Environment:
         as_line=lambda value: as_text(value, indent=0),
         number=lambda count: f"{count:,}",
         words=wording.words,
-        when=lambda at: f"{at:%d %b %Y, %H:%M} UTC",
+        when=lambda at: f"{at:%Y-%m-%d %H:%M} UTC",
+        short_id=short_id,
     )
     templates.globals.update(
         href=links.href, here=links.here, tested_case=links.tested_case, wording=wording

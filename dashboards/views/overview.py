@@ -125,7 +125,7 @@ def _graders(charts: Trends, trend: pl.DataFrame) -> None:
     paging = links.paging("graders", len(ranked), _GRADERS_SHOWN)
     with st.grid(4):
         for place, grader in enumerate(ranked[paging.rows], paging.offset):
-            with st.container(border=True, key=f"card-grader-{place}"):
+            with st.container(border=True, key=f"card-grader-{place}", height="stretch"):
                 widgets.draw("overview", "caption", grader, "")
                 charts.grader(trend.filter(pl.col("grader") == pl.lit(grader)), f"grader-{place}")
     widgets.draw("shell", "pager", paging, "graders")
@@ -134,5 +134,5 @@ def _graders(charts: Trends, trend: pl.DataFrame) -> None:
 def _run_list(evaluation: str | None) -> None:
     listed = list_runs(evaluation, workspace=context.workspace())
     if listed.height:
-        paging = links.paging("runs", listed.height, _RUNS_SHOWN)
-        widgets.draw("overview", "runs", listed[paging.rows].to_dicts(), paging)
+        widgets.heading("Runs")
+        runs.table(listed, _RUNS_SHOWN)

@@ -13,7 +13,8 @@ SHOWN_ROWS = 200
 SAVED_ROWS = 1_000_000
 EXAMPLES = {
     "Pass rate by run": """\
-select started_at, evaluation, variant, passed, failed, errored, pass_rate
+select date_trunc('second', started_at) as started, evaluation, variant,
+  passed, failed, errored, pass_rate
 from score_trends
 order by started_at desc, variant""",
     "Graders that fail most": """\

@@ -25,7 +25,7 @@ def page() -> None:
     test = get_change_test(links.param("test") or listed["test_id"][0], workspace=workspace)
     options = {
         row["test_id"]: f"{row['evaluation']}: {row['candidate']} · {row['verdict']} · "
-        f"{row['created_at']:%d %b %H:%M} · {row['test_id'].rpartition('-')[2]}"
+        f"{row['created_at']:%d %b %H:%M} · {widgets.short_id(row['test_id'])}"
         for row in listed.iter_rows(named=True)
     }
     promotions = list_promotions(test.evaluation, workspace=workspace)

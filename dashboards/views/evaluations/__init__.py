@@ -8,7 +8,7 @@ import streamlit as st
 from evalake.api.editing import Opened, files
 from evalake.api.editing.folders import create_folder, delete_folder, list_folders, rename_folder
 from evalake.api.history import list_runs
-from evalake.dashboards import context, jobs, links, widgets
+from evalake.dashboards import context, jobs, links, runs, widgets
 from evalake.dashboards.views.evaluations import cases, edits, settings
 from evalake.evaluations.workspace import evaluation_name
 from evalake.reports.text import plural
@@ -90,12 +90,10 @@ def _evaluation(opened: Opened, folders: Folders) -> None:
 
 
 def _runs(name: str) -> None:
-    runs = list_runs(name, workspace=context.workspace())
-    if runs.is_empty():
+    listed = list_runs(name, workspace=context.workspace())
+    if listed.is_empty():
         return widgets.empty("No runs yet", "Press Run to answer and grade every case.")
-    paging = links.paging("runs", runs.height, RUNS_PER_PAGE)
-    widgets.draw("evaluations", "runs", runs[paging.rows].to_dicts())
-    return widgets.draw("shell", "pager", paging, "runs")
+    return runs.table(listed, RUNS_PER_PAGE)
 
 
 def _menu(opened: Opened, folders: Folders, unsaved: bool) -> Callable[[], None] | None:
