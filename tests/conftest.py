@@ -11,6 +11,9 @@ SHARED_DATA = Path(
 # A shell's background job ignores Ctrl-C, and so would every process that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Without a login, a cloud's library would ask the machine's metadata service for one.
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+
 
 @pytest.fixture(scope="session")
 def shared_data():

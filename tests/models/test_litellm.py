@@ -53,7 +53,7 @@ def test_a_provider_with_its_own_format_is_called_without_its_default_key(monkey
     assert completion.call.input_tokens == 1000
 
 
-@pytest.mark.parametrize("name", ["hosted_vllm/local", "azure/local", "deepinfra/local"])
+@pytest.mark.parametrize("name", ["fireworks_ai/local", "azure/local", "nebius/local"])
 def test_errors_follow_our_retry_rules_and_not_litellms(name, capsys):
     faults = error_reply(500), error_reply(429, headers={"Retry-After": "0"}), DROP
     with Service(in_turn(*faults, openai_reply("Hi"))) as service:
@@ -131,8 +131,8 @@ def watch(event, args):
             raise OSError("only the test's service may be reached")
 sys.addaudithook(watch)
 from tests.models.support import Model, ModelSpec, complete
-complete(Model(ModelSpec(model="hosted_vllm/local", base_url=sys.argv[1])))
-assert "FROM_DOTENV" not in os.environ
+complete(Model(ModelSpec(model="nebius/local", base_url=sys.argv[1])))
+assert "litellm" in sys.modules and "FROM_DOTENV" not in os.environ
 """
     env = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM")}
     env["PYTHONPATH"] = str(Path(__file__).parents[2])
@@ -143,7 +143,7 @@ assert "FROM_DOTENV" not in os.environ
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
-@pytest.mark.parametrize("name", ["gemini/gemini-2.5-pro", "azure/local", "deepinfra/local"])
+@pytest.mark.parametrize("name", ["gemini/gemini-2.5-pro", "azure/local", "nebius/local"])
 @pytest.mark.parametrize("status", [302, 307])
 def test_a_redirect_carries_nothing_to_another_service(name, status):
     with (

@@ -1,4 +1,6 @@
-"""Azure, Bedrock, Gemini and Ollama, called without LiteLLM."""
+"""Providers that are called without LiteLLM in their usual set-up."""
+
+import json
 
 import pytest
 
@@ -75,8 +77,6 @@ def ask(model, **options):
 def test_a_reply_is_read_as_litellm_reads_it_and_the_same_address_is_called(
     name, reply, monkeypatch
 ):
-    # Otherwise AWS's library would look for a login on the network.
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-real-secret")
     monkeypatch.setenv("AWS_REGION_NAME", "eu-west-1")
@@ -122,14 +122,18 @@ def test_a_prompt_that_gemini_blocks_is_an_empty_answer_that_says_why():
     assert service.requests[0].json["generationConfig"]["responseJsonSchema"] == SCHEMA
 
 
-def test_a_bedrock_request_fits_the_schema_that_aws_publishes():
+def check_against_aws(request):
     from botocore.session import get_session
     from botocore.validate import validate_parameters
 
-    sent = use_a_tool(f"bedrock/{CLAUDE}", BEDROCK)[1].json
     converse = get_session().get_service_model("bedrock-runtime").operation_model("Converse")
+    validate_parameters(request | {"modelId": CLAUDE}, converse.input_shape)
 
-    validate_parameters(sent | {"modelId": CLAUDE}, converse.input_shape)
+
+def test_a_bedrock_request_fits_the_schema_that_aws_publishes():
+    sent = use_a_tool(f"bedrock/{CLAUDE}", BEDROCK)[1].json
+
+    check_against_aws(sent)
     assert [turn["role"] for turn in sent["messages"]] == ["user", "assistant", "user"]
     assert sent["inferenceConfig"] == {
         "temperature": 0.5,
@@ -138,17 +142,17 @@ def test_a_bedrock_request_fits_the_schema_that_aws_publishes():
     }
 
 
-def test_bedrock_signs_with_the_environments_key_for_its_own_address_only(monkeypatch):
-    monkeypatch.delenv("AWS_BEARER_TOKEN_BEDROCK", raising=False)
-    monkeypatch.setenv("AWS_REGION_NAME", "eu-west-1")
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-a-real-secret")
-    own = route_of("bedrock", CLAUDE, NO_ACCESS)
-    custom = route_of("bedrock", CLAUDE, Access("http://127.0.0.1", None, {}))
+def test_a_judge_on_bedrock_asks_for_its_format_where_the_model_takes_one():
+    wanted = {"type": "json_schema", "json_schema": {"name": "parcel", "schema": SCHEMA}}
+    with Service(in_turn(BEDROCK)) as service:
+        ask(model_at(service, f"bedrock/{CLAUDE}"), response_format=wanted)
+    sent = service.requests[0].json
+    nova = route_of("bedrock", "us.amazon.nova-pro-v1:0", Access(service.url, None, {}))
 
-    assert own.chat_url.startswith("https://bedrock-runtime.eu-west-1.amazonaws.com/model/us.")
-    assert "/eu-west-1/bedrock/aws4_request" in own.sign(b"{}")["Authorization"]
-    assert (custom.sign, custom.headers) == (None, {})
+    check_against_aws(sent)
+    asked = sent["outputConfig"]["textFormat"]["structure"]["jsonSchema"]["schema"]
+    assert json.loads(asked) == SCHEMA | {"additionalProperties": False}
+    assert not nova.sends({"response_format": wanted})
 
 
 def test_ollama_gets_parameters_as_options():
@@ -179,14 +183,19 @@ def test_azure_is_called_where_litellm_calls_it_which_takes_the_unusual_paramete
     [
         ("azure", "mine", "AZURE_API_KEY"),
         ("bedrock", CLAUDE, "AWS_BEARER_TOKEN_BEDROCK"),
+        ("azure", "mine", "AZURE_AD_TOKEN"),
+        ("fireworks_ai", "accounts/fireworks/models/mine", "FIREWORKS_API_KEY"),
         ("gemini", "gemini-2.5-pro", "GOOGLE_API_KEY"),
+        ("hosted_vllm", "mine", "HOSTED_VLLM_API_KEY"),
         ("ollama", "llama3", "OLLAMA_API_KEY"),
     ],
 )
 def test_a_default_key_never_goes_to_a_base_url(provider, name, variable, monkeypatch):
     monkeypatch.setenv(variable, "the-default-key")
     monkeypatch.setenv("AZURE_API_BASE", "https://mine.example")
+    monkeypatch.setenv("HOSTED_VLLM_API_BASE", "https://mine.example/v1")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
 
     assert "the-default-key" in str(route_of(provider, name, NO_ACCESS).headers)
-    assert route_of(provider, name, Access("http://127.0.0.1", None, {})).headers == {}
+    custom = route_of(provider, name, Access("http://127.0.0.1", None, {}))
+    assert (custom.headers, custom.sign) == ({}, None)

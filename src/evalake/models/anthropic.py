@@ -12,6 +12,11 @@ from evalake.records import Message, ToolCall
 
 CHAT_PATH = "/v1/messages"
 DEFAULT_MAX_TOKENS = 8192  # the format requires a value
+JSON_ONLY = "Reply with one JSON object and nothing else."
+VERTEX_PARAMS = frozenset((
+    "temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "stop", "thinking",
+    "tools", "tool_choice", "response_format",
+))  # fmt: skip
 
 FINISH_REASONS = {
     "end_turn": "stop",
@@ -80,13 +85,22 @@ def write_request(
         request["tool_choice"] = _write_tool_choice(request["tool_choice"])
     wanted = request.pop("response_format", None) or {}
     if schema := wanted.get("json_schema", {}).get("schema"):
-        output = {"format": {"type": "json_schema", "schema": _closed(schema)}}
+        output = {"format": {"type": "json_schema", "schema": closed(schema)}}
         request["output_config"] = {**request.get("output_config", {}), **output}
     elif wanted.get("type", "text") != "text":
-        system.append("Reply with one JSON object and nothing else.")
+        system.append(JSON_ONLY)
     if any(system):
         request["system"] = "\n\n".join(filter(None, system))
     return request
+
+
+def write_vertex_request(
+    name: str, messages: Sequence[Message], params: dict[str, Any], reasoning: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Vertex AI takes the model in the URL, and the version in the body."""
+    request = write_request(name, messages, params, reasoning)
+    del request["model"]
+    return request | {"anthropic_version": "vertex-2023-10-16"}
 
 
 def read_reply(body: bytes) -> Answer:
@@ -147,19 +161,19 @@ def _write_tool_choice(choice: Any) -> Any:
     return choice
 
 
-def _closed(schema: Any) -> Any:
+def closed(schema: Any) -> Any:
     """A JSON Schema in the subset that structured output takes."""
     if isinstance(schema, list):
-        return [_closed(each) for each in schema]
+        return [closed(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    closed = {key: value for key, value in schema.items() if key not in _UNSUPPORTED}
+    kept = {key: value for key, value in schema.items() if key not in _UNSUPPORTED}
     if limits := ", ".join(f"{key}: {schema[key]}" for key in _UNSUPPORTED if key in schema):
-        closed["description"] = f"{schema.get('description', '')} ({limits})".strip()
-    for key in closed.keys() & {"properties", "$defs", "definitions"}:
-        closed[key] = {name: _closed(each) for name, each in closed[key].items()}
-    for key in closed.keys() & {"items", "anyOf", "allOf"}:
-        closed[key] = _closed(closed[key])
-    if closed.get("type") == "object" or "properties" in closed:
-        closed["additionalProperties"] = False
-    return closed
+        kept["description"] = f"{schema.get('description', '')} ({limits})".strip()
+    for key in kept.keys() & {"properties", "$defs", "definitions"}:
+        kept[key] = {name: closed(each) for name, each in kept[key].items()}
+    for key in kept.keys() & {"items", "anyOf", "allOf"}:
+        kept[key] = closed(kept[key])
+    if kept.get("type") == "object" or "properties" in kept:
+        kept["additionalProperties"] = False
+    return kept

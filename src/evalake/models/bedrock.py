@@ -1,12 +1,12 @@
 """Amazon Bedrock's Converse format. Settings arrive in OpenAI's shapes and are translated."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
-from evalake.models.anthropic import FINISH_REASONS
+from evalake.models.anthropic import FINISH_REASONS, JSON_ONLY, closed
 from evalake.models.replies import Answer, Usage, decode
 from evalake.records import Message, ToolCall
 
@@ -17,8 +17,7 @@ _CONFIG = {
     "max_completion_tokens": "maxTokens",
     "stop": "stopSequences",
 }
-# Without `response_format`, which only some models take. LiteLLM imitates it for the others.
-PARAMS = frozenset((*_CONFIG, "tools"))
+PARAMS = frozenset((*_CONFIG, "tools", "response_format"))
 
 
 class _Message(Struct):
@@ -43,24 +42,6 @@ class _Reply(Struct, rename="camel"):
 
 
 _REPLY = msgspec.json.Decoder(_Reply)
-
-
-def signer(
-    url: str, region: str, key_id: str, secret: str, token: str | None
-) -> Callable[[bytes], dict[str, str]]:
-    """A function from a request's body to the headers that sign it."""
-    from botocore.auth import SigV4Auth
-    from botocore.awsrequest import AWSRequest
-    from botocore.credentials import Credentials
-
-    auth = SigV4Auth(Credentials(key_id, secret, token), "bedrock", region)
-
-    def sign(body: bytes) -> dict[str, str]:
-        request = AWSRequest("POST", url, data=body)
-        auth.add_auth(request)
-        return dict(request.headers)
-
-    return sign
 
 
 def write_request(
@@ -90,11 +71,19 @@ def write_request(
     if isinstance(config.get("stopSequences"), str):
         config["stopSequences"] = [config["stopSequences"]]
     tools = [_write_tool(tool["function"]) for tool in params.get("tools") or ()]
+    wanted, output = params.get("response_format") or {}, None
+    if schema := wanted.get("json_schema", {}).get("schema"):
+        text = msgspec.json.encode(closed(schema)).decode()
+        named = {"name": wanted["json_schema"].get("name", "reply"), "schema": text}
+        output = {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": named}}}
+    elif wanted.get("type", "text") != "text":
+        system.append({"text": JSON_ONLY})
     request = {
         "messages": turns,
         "system": system,
         "inferenceConfig": config,
         "toolConfig": tools and {"tools": tools},
+        "outputConfig": output,
     }
     return {key: value for key, value in request.items() if value}
 

@@ -1,6 +1,6 @@
 """Providers that are called over our own connections, each in its own format."""
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -37,7 +37,8 @@ class DirectClient:
         if self.route.renames_max_tokens and "max_tokens" in params:
             params = dict(params)
             params.setdefault("max_completion_tokens", params.pop("max_tokens"))
-        request = self._format.write_request(self._name, messages, params, reasoning)
+        write = self.route.write_request or self._format.write_request
+        request = write(self._name, messages, params, reasoning)
         reply = await self._post(session, self._chat, request)
         return self._format.read_reply(reply.body), reply.latency_ms
 
@@ -55,9 +56,10 @@ class DirectClient:
         try:
             body, sign = _encode(request), self.route.sign
 
-            def send() -> Awaitable[Reply]:
+            async def send() -> Reply:
                 # A signature expires, so each try gets its own.
-                return session.connections.post(address, body, sign(body) if sign else None)
+                signature = await sign(body) if sign else None
+                return await session.connections.post(address, body, signature)
 
             return await session.call(send, self._service, address)
         except UnicodeEncodeError as error:

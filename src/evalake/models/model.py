@@ -219,7 +219,7 @@ class Model:
         from evalake.models.direct import DirectClient
         from evalake.models.routes import route_of
 
-        route = route_of(self.provider, self._bare_name, self._access)
+        route = route_of(self.provider, self._bare_name, self._access, self._params)
         return DirectClient(self._bare_name, route, self._access) if route else None
 
     @cached_property

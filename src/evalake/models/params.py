@@ -24,7 +24,7 @@ _RESERVED = {
 _NAMES = {
     "max_tokens": ("max_tokens", "max_completion_tokens"),
     "max_completion_tokens": ("max_tokens", "max_completion_tokens"),
-    "response_format": ("response_format", "json_schema", "output_config"),
+    "response_format": ("response_format", "json_schema", "output_config", "outputConfig"),
 }
 
 

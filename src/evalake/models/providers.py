@@ -29,15 +29,21 @@ DIRECT = {
     "openai": Provider("https://api.openai.com/v1", ("OPENAI_API_KEY",)),
     "anthropic": Provider("https://api.anthropic.com", ("ANTHROPIC_API_KEY",)),
     "cerebras": Provider("https://api.cerebras.ai/v1", ("CEREBRAS_API_KEY",)),
+    "deepinfra": Provider("https://api.deepinfra.com/v1/openai", ("DEEPINFRA_API_KEY",)),
     "deepseek": Provider("https://api.deepseek.com/beta", ("DEEPSEEK_API_KEY",)),
     "groq": Provider("https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
     "mistral": Provider("https://api.mistral.ai/v1", ("MISTRAL_API_KEY",)),
+    "moonshot": Provider("https://api.moonshot.ai/v1", ("MOONSHOT_API_KEY",)),
+    "nvidia_nim": Provider("https://integrate.api.nvidia.com/v1", ("NVIDIA_NIM_API_KEY",)),
     "openrouter": Provider("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "sambanova": Provider("https://api.sambanova.ai/v1", ("SAMBANOVA_API_KEY",)),
     "together_ai": Provider(
         "https://api.together.ai/v1", ("TOGETHER_API_KEY", "TOGETHERAI_API_KEY")
     ),
     "xai": Provider("https://api.x.ai/v1", ("XAI_API_KEY",)),
 }
+# Servers in OpenAI's format that have no address of their own.
+SELF_HOSTED = ("hosted_vllm", "litellm_proxy", "lm_studio")
 _ALIASES = {"together": "together_ai", "google": "gemini", "openai-compatible": "openai"}
 _FAMILIES = {
     "anthropic": r"claude",
@@ -69,7 +75,7 @@ def split_name(name: str, has_base_url: bool) -> tuple[str, str]:
         example = f"{likely}/{prefix}" if likely in DIRECT else "openai/gpt-4o-mini"
         raise SettingError(f'write "{name}" as provider/name, such as "{example}"', ("model",))
     provider = _ALIASES.get(prefix.lower(), prefix.lower())
-    if provider not in DIRECT and provider not in listed_providers():
+    if provider not in (*DIRECT, *SELF_HOSTED) and provider not in listed_providers():
         from evalake.models.litellm import providers
 
         if provider not in (known := providers()):
@@ -107,7 +113,8 @@ def read_access(spec: ModelSpec, provider: str, variables: Mapping[str, Any] | N
     }
     if direct := DIRECT.get(provider):
         # Whoever points a provider's SDK elsewhere does not want their cases sent to the provider.
-        base_url = base_url or os.environ.get(f"{provider.upper()}_BASE_URL", "")
+        for ending in ("BASE_URL", "API_BASE"):
+            base_url = base_url or os.environ.get(f"{provider.upper()}_{ending}", "")
         if base_url.rstrip("/") in (direct.base_url, direct.base_url + "/v1"):
             base_url = ""
         if not base_url and not key:

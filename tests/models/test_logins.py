@@ -1,0 +1,140 @@
+"""Bedrock and Vertex AI with the machine's login. The keys are made up, and go only to mocks."""
+
+import hashlib
+import hmac
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+from benchmarks.logins import google_key
+from evalake.errors import CallError, SettingError
+from evalake.models import logins
+from evalake.models.model import Model
+from evalake.models.providers import Access
+from evalake.models.routes import route_of
+from evalake.models.spec import ModelSpec
+from tests.models.support import HELLO, complete, in_session, outcomes
+from tests.support.service import Response, Service, anthropic_reply, error_reply, in_turn
+
+NOVA = "bedrock/us.amazon.nova-pro-v1:0"
+CONVERSED = {"output": {"message": {"content": [{"text": "Hi"}]}}}
+GENERATED = {
+    "candidates": [{"content": {"role": "model", "parts": [{"text": "Hi"}]}}],
+    "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 1, "totalTokenCount": 10},
+}
+
+
+def model(name, **settings):
+    return Model(ModelSpec(model=name, **settings))
+
+
+def signature_of(request, secret, region):
+    """Signature Version 4, worked out from what arrived."""
+    names = request.headers["authorization"].split("SignedHeaders=")[1].partition(",")[0]
+    signed = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
+    body_hash = hashlib.sha256(request.body).hexdigest()
+    canonical = "\n".join(["POST", quote(request.path), "", signed, names, body_hash])
+    moment = request.headers["x-amz-date"]
+    scope = [moment[:8], region, "bedrock", "aws4_request"]
+    digest = hashlib.sha256(canonical.encode()).hexdigest()
+    key = f"AWS4{secret}".encode()
+    for text in (*scope, "\n".join(["AWS4-HMAC-SHA256", moment, "/".join(scope), digest])):
+        key = hmac.digest(key, text.encode(), "sha256")
+    return key.hex()
+
+
+def test_bedrock_is_signed_with_a_profiles_keys_which_errors_do_not_show(monkeypatch):
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text(
+        "[profile shop]\nregion = eu-west-1\naws_access_key_id = AKIDEXAMPLE\n"
+        "aws_secret_access_key = made-up-secret\naws_session_token = made-up-session\n"
+    )
+    monkeypatch.setenv("AWS_PROFILE", "shop")
+    with Service(in_turn(CONVERSED, error_reply(403, "Signed: made-up-session"))) as service:
+        monkeypatch.setenv("AWS_BEDROCK_RUNTIME_ENDPOINT", service.url)
+        assert complete(model(NOVA)).message.content == "Hi"
+        with pytest.raises(CallError, match=r"Signed: \[redacted AWS_SESSION_TOKEN]"):
+            complete(model(NOVA))
+
+    sent = service.requests[0]
+    assert sent.headers["authorization"].endswith(signature_of(sent, "made-up-secret", "eu-west-1"))
+    assert sent.headers["x-amz-security-token"] == "made-up-session"
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [(NOVA, "no AWS login"), ("vertex_ai/gemini-2.5-pro", "no Google login")]
+)
+def test_a_missing_login_is_refused_before_any_call(name, said, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+
+    with pytest.raises(SettingError, match=said):
+        model(name).check()
+
+
+def test_a_login_in_the_parameters_is_left_to_litellm():
+    access = Access(None, None, {})
+
+    assert route_of("vertex_ai", "gemini-2.5-pro", access, ["vertex_credentials"]) is None
+
+
+@pytest.fixture
+def google(tmp_path, monkeypatch):
+    """Vertex AI and its token service, in one. Each token that it gives is a new one."""
+
+    def answer(request):
+        if request.path == "/token":
+            tokens = sum(each.path == "/token" for each in service.requests)
+            return {"access_token": f"made-up-token-{tokens}", "expires_in": service.expires_in}
+        return anthropic_reply("Hi") if "anthropic" in request.path else GENERATED
+
+    with Service(answer) as service:
+        service.expires_in = 3600
+        key = tmp_path / "key.json"
+        key.write_text(json.dumps(google_key(f"{service.url}/token")))
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key))
+        monkeypatch.setenv("VERTEXAI_API_BASE", service.url)
+        monkeypatch.setenv("VERTEXAI_LOCATION", "europe-west4")
+        yield service
+
+
+@pytest.mark.parametrize("name", ["gemini-2.5-pro", "claude-sonnet-4-5@20250929"])
+def test_vertex_is_asked_where_and_what_litellm_asks_it(name, google, monkeypatch):
+    def ask():
+        completion = complete(model(f"vertex_ai/{name}", params={"max_tokens": 9}))
+        assert completion.message.content == "Hi"
+        assert completion.call.cost_usd > 0
+        return google.requests[-1]
+
+    direct = ask()
+    monkeypatch.setattr(Model, "_direct", None)
+    bridged = ask()
+
+    assert direct.headers["user-agent"] == "evalake" != bridged.headers["user-agent"]
+    assert direct.headers["authorization"] == "Bearer made-up-token-1"
+    assert direct.path == bridged.path
+    assert direct.json.keys() == bridged.json.keys() - {"stream"}
+    assert direct.json.get("anthropic_version") == bridged.json.get("anthropic_version")
+
+
+def test_calls_share_one_token_until_it_runs_out(google, monkeypatch):
+    def tokens_of_eight_calls():
+        gemini = model("vertex_ai/gemini-2.5-pro")
+        in_session(lambda s: outcomes(lambda _: gemini.complete(s, HELLO, role="target"), 8, 4))
+        return {each.headers["authorization"] for each in google.requests} - {None}
+
+    assert tokens_of_eight_calls() == {"Bearer made-up-token-1"}
+    google.expires_in = 1
+    monkeypatch.setattr(logins, "KEPT_S", 0)
+    assert len(tokens_of_eight_calls()) > 2
+
+
+@pytest.mark.usefixtures("short_waits")
+def test_a_login_that_is_refused_errors_the_call_and_nothing_is_sent(google):
+    google.handler = in_turn(Response({"error": "invalid_grant"}, 400))
+
+    with pytest.raises(CallError, match=r"the login cannot be renewed: .*invalid_grant"):
+        complete(model("vertex_ai/gemini-2.5-pro"))
+
+    assert {each.path for each in google.requests} == {"/token"}
