@@ -91,16 +91,17 @@ def _time_all(
     for name, way in chosen:
         try:
             work = way.prepare(bench)
-            started = time.perf_counter()
+            started, used = time.perf_counter(), time.process_time()
             result = work()
-            wall_s = time.perf_counter() - started
+            wall_s, cpu_s = time.perf_counter() - started, time.process_time() - used
         except (Exception, SystemExit) as error:  # the other figures are still worth having
             print(f"  {name}, {way.interface}: failed: {error!r}", file=sys.stderr)
             yield (name, way.interface), None
             continue
         process = result if isinstance(result, Timing) else None
         taken = Taken(process.wall_s if process else wall_s, process)
-        cpu = f", {duration(process.cpu_s)} of CPU" if process else ""
+        is_known = process or way.interface == "Python"  # a server's is not
+        cpu = f", {duration(process.cpu_s if process else cpu_s)} of CPU" if is_known else ""
         print(f"  {name}, {way.interface}: {taken}{cpu}", file=sys.stderr)
         yield (name, way.interface), taken
 

@@ -13,6 +13,7 @@ from benchmarks.features.ways import (
     python,
     script,
 )
+from evalake.api.editing import Edit, save_edit
 from evalake.comparison.matrix import Matrix
 
 _QUERY = "select variant, grader, avg(score) from grades group by all"
@@ -30,6 +31,11 @@ def _grade_transcripts(path: str) -> None:
 def _export_matrix(run: str, old: str, folder: str, suffix: str) -> None:
     matrix = evalake.matrix(run, baseline=old, workspace=folder)
     evalake.export_matrix(matrix, f"{folder}/matrix.{suffix}")
+
+
+def _retitle(evaluation: str, case_id: str, folder: str) -> None:
+    edit = Edit(update_cases={case_id: {"title": "Edited"}})
+    save_edit(evaluation, edit, version=None, workspace=folder)
 
 
 SIZELESS: dict[str, list[Way]] = {
@@ -134,8 +140,8 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
         mcp("run_reviews", run="{run}"),
     ],
     "Calibrate": [
-        cli("calibrate {run} --labels labels.csv"),
-        python("calibrate", "{run}", labels="{folder}/labels.csv"),
+        cli("calibrate {old} --labels labels.csv"),
+        python("calibrate", "{old}", labels="{folder}/labels.csv"),
     ],
     "Trend": [
         cli("history job"),
@@ -210,14 +216,14 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
     "Diagnose a case": [
         cli("diagnose {test} --case {case}"),
         python("diagnose", "{test}", case_ids=["{case}"]),
-        click("case?run={run}&variant=m1&case={case}", "Diagnose it", job=True),
+        click("case?run={run}&variant=m1&case={case}", "Find out why", "Diagnose it"),
         http("POST /change-tests/{test}/analyze", item_ids=["{case}"]),
         mcp("diagnose_cases", test_id="{test}", case_ids=["{case}"], **_WAIT),
     ],
     "Night": [dagster("run job --night")],
     "Accept a night": [
-        python("accept_night", "job", reason="As it should be"),
-        dagster("accept job --reason 'As it should be'"),
+        python("accept_night", "{nightly}", reason="As it should be"),
+        dagster("accept {nightly} --reason 'As it should be'"),
     ],
     "Promote": [
         cli("promote {new_test} --reason Benchmark"),
@@ -239,6 +245,10 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
     "Add a version": [http("POST /versions", project_id="job", system_prompt="Be brief.")],
     "Change a setting": [http("PUT /projects/job", description="{fresh}")],
     "Edit a case": [http("PUT /cases/job:{case}", title="{fresh}")],
+    "Edit a case inside a YAML file": [
+        script("save_edit", _retitle, "{inline}", "{case}", "{folder}"),
+        http("PUT /cases/{inline}:{case}", title="{fresh}"),
+    ],
     "Add a case": [
         cli(f"datasets add cases.jsonl {_FIELDS}"),
         python("add_case", "{folder}/cases.jsonl", _CASE),

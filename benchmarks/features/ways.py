@@ -99,6 +99,17 @@ class Bench:
         return self.folder / "kept.gz"
 
     @cached_property
+    def nightly(self) -> str:
+        """An evaluation that has had a night."""
+        if not len(evalake.list_nights(workspace=self.folder)):
+            timed([*EVALAKE, "pipeline", "run", "job", "--night"], self.folder)
+        return "job"
+
+    @cached_property
+    def inline(self) -> str:
+        return workloads.write_inline(self.folder)
+
+    @cached_property
     def traces(self) -> Path:
         return workloads.write_traces(self.folder)
 

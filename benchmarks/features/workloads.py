@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from benchmarks.harness import write_workload
 
 BROKEN_EVERY = 1_000
@@ -45,6 +47,14 @@ def long_transcripts(folder: Path, url: str, cases: int, variants: int) -> None:
     (folder / "job.yaml").write_text(json.dumps(spec | {"variants": recordings}, indent=1))
     for side in (0, 1):
         _write_rows(folder / f"answers{side}.jsonl", _answers(folder, side))
+
+
+def write_inline(folder: Path) -> str:
+    """The same evaluation with its cases inside its own file. Returns its name."""
+    spec = json.loads((folder / "job.yaml").read_text())
+    spec |= {"name": "inline", "dataset": _read_rows(folder)}
+    (folder / "inline.yaml").write_text(yaml.dump(spec, Dumper=yaml.CSafeDumper, sort_keys=False))
+    return "inline"
 
 
 def write_transcripts(folder: Path) -> Path:

@@ -2,12 +2,15 @@
 
 import json
 import math
+import pickle
 import re
+from functools import lru_cache
 from typing import Any, Self
 
 import yaml
 
 from evalake.errors import InputError, KeyPath
+from evalake.garbage import collector_paused
 from evalake.parsing.json import MAX_DEPTH
 from evalake.parsing.text import fold
 
@@ -80,8 +83,7 @@ def load_yaml(text: str, name: str) -> Any:
     """Parse one document. Pass the result through `plain` or `settings.build` before use."""
     text = _with_pairs_joined(text)
     try:
-        _refuse_bombs(text)
-        return yaml.load(text, _Loader)
+        return pickle.loads(_pickled(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = ""
@@ -115,6 +117,14 @@ def line_of(text: str, at: KeyPath) -> int:
             node = node.value[key]
             line = node.start_mark.line
     return line + 1
+
+
+@lru_cache(maxsize=8)
+def _pickled(text: str) -> bytes:
+    """One command reads a file several times. From bytes, each reader gets a copy of its own."""
+    with collector_paused():
+        _refuse_bombs(text)
+        return pickle.dumps(yaml.load(text, _Loader))
 
 
 def _with_pairs_joined(text: str) -> str:
