@@ -80,16 +80,12 @@ def _baseline(wanted: str, history: list[Baseline], near: Run | None) -> Baselin
     named = [
         b
         for b in current_baselines(history)
-        if wanted in (b.name.casefold(), _full_name(b).casefold())
+        if wanted in (b.name.casefold(), b.full_name.casefold())
     ]
     if near:
         named = [b for b in named if b.evaluation == near.evaluation] or named
         named = [b for b in named if b.environment == near.environment] or named
     if len(named) > 1:
-        choices = ", ".join(sorted(map(_full_name, named)))
+        choices = ", ".join(sorted(b.full_name for b in named))
         raise InputError(f'Several baselines are named "{wanted}". Choose one: {choices}')
     return named[0] if named else None
-
-
-def _full_name(baseline: Baseline) -> str:
-    return "/".join(filter(None, (baseline.evaluation, baseline.environment, baseline.name)))

@@ -206,6 +206,18 @@ def test_with_a_baseline_only_regressions_fail(project, evaluation, model):
     assert [row["case_id"] for row in output.json["comparison"]["regressions"]] == ["c1"]
 
 
+def test_another_evaluations_baseline_must_be_named_in_full(project, evaluation, model):
+    evaluation(name="other", cases=3)
+    project("run", "e.yaml", "--save-baseline", "main")
+    evaluation()
+
+    refused = project("run", "e", "--baseline", "main")
+
+    assert (refused.code, "other/main" in refused.err, len(model.requests)) == (2, True, 3)
+    compared = project("run", "e", "--baseline", "other/main", "--json").json["comparison"]
+    assert "another evaluation, with other cases: other, not e." in compared["warnings"][-1]
+
+
 @pytest.mark.parametrize(
     "options",
     [

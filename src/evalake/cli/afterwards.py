@@ -68,7 +68,14 @@ class Afterwards:
             run.summary(default_variant(prepared.plan.evaluation))
         if not isinstance(self.baseline, str):
             return self
-        return replace(self, baseline=prepared.store.resolve(self.baseline, near=run))
+        found = prepared.store.resolve(self.baseline, near=run)
+        saved = found.baseline
+        if saved and "/" not in self.baseline and saved.evaluation != run.evaluation:
+            raise InputError(
+                f'{run.evaluation} has no baseline "{saved.name}". Save one with --save-baseline,'
+                f" or name that of {saved.evaluation} in full: {saved.full_name}"
+            )
+        return replace(self, baseline=found)
 
     def finish(self, result: "RunResult", terms: "Terms") -> tuple[dict[str, Any], int]:
         """Show and export the run. Returns its JSON and its exit code.

@@ -150,6 +150,12 @@ def comparison_warnings(columns: Sequence[Column], cells: pl.DataFrame) -> list[
     if edited := cells["case_id"].filter(cells["case_changed"]).n_unique():
         cases = "1 case has" if edited == 1 else f"{edited:,} cases have"
         warnings.append(f"{cases} another input or expectation than in the baseline.")
+    unlike = ((b.run, c.run) for c, b in pairs if b.run.dataset_hash != c.run.dataset_hash)
+    warnings += [
+        f"The baseline is a run of another evaluation, with other cases: {before}, not {after}."
+        for before, after in {(b.evaluation, c.evaluation): None for b, c in unlike}
+        if before != after
+    ]
     moves = {(b.run.environment, c.run.environment): None for c, b in pairs}
     warnings += [
         f"The environment differs: {before or 'none'} in the baseline, {after or 'none'} here."

@@ -28,3 +28,7 @@ class Baseline(Entry, kw_only=True):
     test_id: str | None = None
     """The change test that was promoted."""
     reason: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        return "/".join(filter(None, (self.evaluation, self.environment, self.name)))
