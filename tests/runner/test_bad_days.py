@@ -1,6 +1,8 @@
-"""Whole runs on a bad day: hung calls, refused parameters, a NaN score, a spent budget."""
+"""Whole runs on a bad day: hung calls, refused parameters, a NaN, no budget, a full disk."""
 
+import errno
 import json
+import os
 
 import pytest
 
@@ -64,3 +66,29 @@ def test_an_unfinished_run_cannot_become_a_baseline(project, evaluation):
     with pytest.raises(InputError, match="interrupted"):
         evalake.save_baseline("main", stopped.json["run_id"])
     assert project.sql("from baselines") == []
+
+
+def test_a_change_test_and_its_promotion_outlive_a_full_disk(
+    project, evaluation, model, monkeypatch
+):
+    evaluation(cases=2, variants=("v1", "v2"), production="v1")
+    sync, room = os.fsync, 0
+
+    def sync_unless_full(descriptor):
+        nonlocal room
+        if (room := room - 1) < 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", sync_unless_full)
+    for command in ("test e.yaml --candidate v2", "promote last"):
+        for files_that_fit in range(40):
+            room = files_that_fit
+            if (output := project(*command.split())).code == 0:
+                break
+            assert (output.code, "No space left" in output.err) == (3, True)
+            assert project.sql("from baselines") == []
+        assert (output.code, files_that_fit > 0) == (0, True)
+
+    assert project.sql("select verdict from change_tests") == [{"verdict": "ready"}]
+    assert project.sql("select variant from baselines") == [{"variant": "v2"}]
