@@ -1,5 +1,6 @@
 import asyncio
 import json
+import tracemalloc
 
 import pytest
 
@@ -35,6 +36,17 @@ def test_repeats_of_an_id_are_its_trials(recorded):
         ("assistant", "4"),
     ]
     assert not variant.rerunnable
+
+
+def test_a_large_recording_is_not_held_in_memory(recorded):
+    variant = recorded([{"id": f"c{i}", "output": f"{i} " + "x" * 100_000} for i in range(100)])
+    tracemalloc.start()
+    [first] = trials(variant, "c7")
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert first.output.startswith("7 x") and len(first.output) == 100_002
+    assert held < 3_000_000
 
 
 def test_a_missing_or_failed_answer_is_errored_and_never_the_cases_own(recorded):

@@ -1,6 +1,6 @@
 """Answers that were made elsewhere: in a file of their own, or in the dataset itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from evalake.parsing.messages import case_transcript, read_contexts
 from evalake.parsing.text import as_text, fold
 from evalake.records import Case, Transcript, content_hash
 from evalake.targets.base import Estimate, Variant, storable
+from evalake.targets.shelf import Shelf
 
 if TYPE_CHECKING:
     from evalake.models.session import Session
@@ -71,20 +72,20 @@ class RecordedAnswers(OwnAnswers):
     """Rows of `{id, output | messages}`. The repeats of an id are its trials."""
 
     def has_answer(self, case: Case) -> bool:
-        return case.id in self._answers
+        return self._answers.count(case.id) > 0
 
     def trial_count(self, case: Case, wanted: int) -> int:
-        return len(self._answers.get(case.id, ())) or 1
+        return self._answers.count(case.id) or 1
 
     def request_hash(self, case: Case) -> str:
         return content_hash(self._asked(case))
 
     async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
-        answers = self._answers.get(case.id, ())
-        if trial >= len(answers):
+        answers = self._answers.count(case.id)
+        if trial >= answers:
             which = "further answer" if answers else "answer"
             return Transcript(error=f'{self._title} has no {which} with the id "{case.id}"')
-        fields = answers[trial]
+        fields = self._answers.read(case.id, trial)
         transcript = self._transcript(case, Case(id=case.id, fields=fields))
         if fields.get("error"):
             transcript.error = as_text(fields["error"])
@@ -107,23 +108,26 @@ class RecordedAnswers(OwnAnswers):
 
     @cached_property
     def _source_hash(self) -> str:
+        answers = self._answers
         # One id at a time, so that a large recording is never encoded whole.
-        return content_hash({key: content_hash(rows) for key, rows in self._answers.items()})
+        return content_hash({key: content_hash(answers.read_all(key)) for key in answers})
 
     @cached_property
-    def _answers(self) -> dict[str, list[Fields]]:
+    def _answers(self) -> Shelf:
+        return Shelf(self._read())
+
+    def _read(self) -> Iterator[tuple[str, Fields]]:
         source, context = self._source, self.context
         id_field = source.id_field or "id"
         names = _FIELDS | {fold(id_field): "id"}
         columns: dict[str, str | None] = {}
-        answers: dict[str, list[Fields]] = {}
         try:
             for row in read_rows(source, context.base_dir, context.variables):
                 if not columns.keys() >= row.fields.keys():
                     columns |= {key: names.get(fold(key)) for key in row.fields}
                 fields = _read_row(row, columns)
                 if case_id := fields.pop("id", ""):
-                    answers.setdefault(case_id, []).append(fields)
+                    yield case_id, fields
                 elif any(value not in (None, "") for value in row.fields.values()):
                     hint = "" if "id" in columns.values() else suggest(id_field, row.fields)
                     hint = hint and f" Name its column with id_field. {hint}"
@@ -133,7 +137,6 @@ class RecordedAnswers(OwnAnswers):
                 raise InputError(f'{self._title} has no "output" or "messages". {found}')
         except InputError as error:
             raise SettingError(str(error), ("recorded",)) from None
-        return answers
 
 
 class LostAnswers(OwnAnswers):
