@@ -137,6 +137,15 @@ def test_fixed_flaky_and_new_failures_are_listed_and_do_not_block(shop):
     assert "sure" in test.changes[1].note
 
 
+def test_a_case_that_no_grader_applies_to_is_named_and_not_counted(shop):
+    shop.write(cases=shop.cases(2, c0={"checks": ['contains: "ok"']}), graders=[])
+
+    test = shop.test(candidate="v2")
+
+    assert test.summary == "No regression in 1 case; 1 more could not be scored."
+    assert any("No grader applied to 1 case (c1)" in each for each in test.warnings)
+
+
 def test_a_stage_has_its_own_verdict_and_never_ships(shop):
     smoke = {"tags": ["smoke"]}
     stages = {"smoke": {"tags": ["smoke"], "min_pass_rate": 0.8}, "empty": {}}

@@ -96,6 +96,7 @@ def test_embeddings():
     ("settings", "said"),
     [
         ({"model": "antropic/claude"}, 'Did you mean "anthropic"'),
+        ({"model": "my-local/m"}, '"openai/m" and add its base_url'),
         ({"model": "Qwen/Qwen3-8B", "base_url": "http://127.0.0.1"}, '"openai/Qwen/Qwen3-8B"'),
         ({"model": "gemini/gemini-2.5-pro"}, "GEMINI_API_KEY"),
         ({"model": "vertex_ai/gemini-2.5-pro", "base_url": "http://127.0.0.1"}, "login"),

@@ -1,10 +1,10 @@
 """What a change test tells its reader: why the verdict is what it is, and what to do next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from shlex import quote
 
 from evalake.evaluations.evaluation import Evaluation
-from evalake.gate.rules import count
+from evalake.gate.rules import count, named
 from evalake.gate.sides import Sides
 from evalake.parsing.secrets import redact
 from evalake.records import Run
@@ -19,7 +19,7 @@ NOT_RESUMED = (
 )
 
 
-def summary(test: ChangeTest) -> str:
+def summary(test: ChangeTest, unscored: int) -> str:
     if test.verdict == "partial":
         found = count(len(test.regressions), "regression")
         return f"{found} in {test.cases:,} of {count(test.suite_cases, 'case')}. It cannot ship."
@@ -35,7 +35,9 @@ def summary(test: ChangeTest) -> str:
         reasons = [
             f"{count(allowed, 'regression')} within the limit" if allowed else "no regression"
         ]
-        reasons[0] += f" in {count(test.cases, 'case')}"
+        reasons[0] += f" in {count(test.cases - unscored, 'case')}"
+        if unscored:
+            reasons.append(f"{unscored:,} more could not be scored")
         if test.noise:
             reasons.append(f"{count(len(test.noise), 'suspect')} cleared as noise")
     if test.drift:
@@ -77,6 +79,13 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
             f"Production has no answer to {count(new, 'new or re-worded case')}, so only the"
             " absolute rules judged them."
         )
+
+
+def not_evaluated(case_ids: Sequence[str]) -> str:
+    return (
+        f"No grader applied to {count(len(case_ids), 'case')}{named(case_ids)}, so no rule covers"
+        " them. Give each a check, or give the evaluation a grader."
+    )
 
 
 def no_production(evaluation: Evaluation, sides: Sides) -> str:

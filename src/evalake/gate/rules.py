@@ -40,12 +40,12 @@ def regression_rule(
     mine = allowance.among(regressed)
     if allowance.all_errored and not mine:
         errored = sorted(allowance.case_ids or ())
-        return _undecided(allowance.rule, f"no case could be compared{_named(errored)}")
+        return _undecided(allowance.rule, f"no case could be compared{named(errored)}")
     groups = {
         "regression": [each for each in mine if each not in unsure],
         "unconfirmed regression": [each for each in mine if each in unsure],
     }
-    found = " and ".join(count(len(ids), noun) + _named(ids) for noun, ids in groups.items() if ids)
+    found = " and ".join(count(len(ids), noun) + named(ids) for noun, ids in groups.items() if ids)
     detail = f"{found or 'no regression'}, {allowance.limit} allowed"
     return _rule(allowance.rule, len(mine) <= allowance.limit, detail)
 
@@ -89,7 +89,7 @@ def _undecided(name: str, detail: str) -> Rule:
     return Rule(rule=name, passed=False, detail=detail, effect="undecided")
 
 
-def _named(case_ids: Sequence[str]) -> str:
+def named(case_ids: Sequence[str]) -> str:
     more = ", ..." if len(case_ids) > _SHOWN_CASES else ""
     return f" ({', '.join(case_ids[:_SHOWN_CASES])}{more})" if case_ids else ""
 
@@ -109,7 +109,7 @@ def _floors(
             continue
         if not after:
             unscored = [pair.case_id for pair in pairs]
-            yield _undecided(prefix + name, f"no case was scored{_named(unscored)}")
+            yield _undecided(prefix + name, f"no case was scored{named(unscored)}")
             continue
         value = _mean(after, name)
         detail = f"{words} {value:.1%} over {count(len(after), 'case')}, {floor:.1%} needed"
@@ -138,9 +138,9 @@ def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
     if not tagged:
         return _rule("must_pass_tags", True, f"no case is tagged {' or '.join(tags)}")
     if failed := [pair.case_id for pair in tagged if pair.candidate.failed_trials]:
-        return _rule("must_pass_tags", False, f"{len(failed)} of {cases} failed{_named(failed)}")
+        return _rule("must_pass_tags", False, f"{len(failed)} of {cases} failed{named(failed)}")
     if unscored := [pair.case_id for pair in tagged if pair.candidate.score is None]:
-        detail = f"{len(unscored)} of {cases} could not be scored{_named(unscored)}"
+        detail = f"{len(unscored)} of {cases} could not be scored{named(unscored)}"
         return _undecided("must_pass_tags", detail)
     return _rule("must_pass_tags", True, f"no failed trial in {cases}")
 
@@ -148,9 +148,9 @@ def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
 def _errors(limit: int, pairs: Sequence[Pair]) -> Rule:
     if unanswered := [pair.case_id for pair in pairs if pair.unanswered]:
         detail = f"the candidate has no answer for {count(len(unanswered), 'case')}"
-        return _undecided("max_errored", detail + _named(unanswered))
+        return _undecided("max_errored", detail + named(unanswered))
     errored = [pair.case_id for pair in pairs if pair.errored]
-    detail = f"{count(len(errored), 'case')} errored{_named(errored)}, {limit} allowed"
+    detail = f"{count(len(errored), 'case')} errored{named(errored)}, {limit} allowed"
     if len(errored) > limit:
         return _undecided("max_errored", detail)
     if all(pair.candidate.score is None for pair in pairs):

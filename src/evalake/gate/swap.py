@@ -25,7 +25,7 @@ def figures(
     judge_cost = judged.judge_cost_usd
     return ModelFigures(
         model=snapshot.model,
-        cases=summary.cases,
+        cases=summary.passed + summary.failed,
         passed=summary.passed,
         mean_score=summary.mean_score,
         cost_per_case_usd=cost,
@@ -41,14 +41,16 @@ def figures(
 
 def model_swap(test: ChangeTest, before: ModelFigures, after: ModelFigures) -> ModelSwap:
     if test.verdict == "blocked":
-        opening = f"Do not switch to {after.model}: the gate blocks it"
+        rules = ", ".join(rule.rule for rule in test.rules if rule.effect == "blocked")
+        opening = f"The gate blocks the switch to {after.model} ({rules})"
     elif test.verdict == "ready" and test.full_suite:
         opening = f"Safe to switch to {after.model}: the gate is ready"
     elif test.full_suite:
         opening = f"Not yet safe to switch to {after.model}: the gate could not decide"
     else:
         opening = f"Run the full suite before switching to {after.model}"
-    facts = [f"it passes {after.passed} of {count(after.cases, 'case')} against {before.passed}"]
+    earlier = before.passed if before.cases == after.cases else f"{before.passed} of {before.cases}"
+    facts = [f"it passes {after.passed} of {count(after.cases, 'case')} against {earlier}"]
     if before.cost_per_pass_usd and after.cost_per_pass_usd is not None:
         change = after.cost_per_pass_usd / before.cost_per_pass_usd - 1
         more = f"{abs(change):.0%} {'more' if change > 0 else 'less'}"

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from evalake.errors import SettingError, suggest
+from evalake.errors import SettingError
 from evalake.models.prices import listed_providers, table_entry
 from evalake.models.spec import ModelSpec
 from evalake.parsing import vault
@@ -79,9 +80,12 @@ def split_name(name: str, has_base_url: bool) -> tuple[str, str]:
         from evalake.models.litellm import providers
 
         if provider not in (known := providers()):
-            hint = suggest(prefix, known)
             if has_base_url:
                 hint = f'For an OpenAI-compatible server, write "openai/{name}".'
+            elif near := get_close_matches(provider, known, n=1, cutoff=0.75):
+                hint = f'Did you mean "{near[0]}"?'
+            else:
+                hint = f'For a server of your own, write "openai/{bare}" and add its base_url.'
             raise SettingError(f'unknown provider "{prefix}". {hint}', ("model",))
     return provider, bare
 

@@ -134,6 +134,7 @@ class ModelFigures(Struct, kw_only=True):
 
     model: str | None
     cases: int
+    """Those that were scored."""
     passed: int
     mean_score: float | None
     cost_per_case_usd: float | None
