@@ -34,14 +34,14 @@ class Job:
         self.size = f"{cases:,} x {variants}"
         self.trials = self.calls = cases * variants
         self.models = write_workload(folder, mock.url, cases, variants)
+        self.env = {"SSL_CERT_FILE": str(mock.certificate)} if mock.certificate else {}
         self._passed: dict[bool, int] = {}
 
     def evalake(self, action: str = "run") -> Timing:
         options = ["job.yaml", "--concurrency", self.width] if action == "run" else ["last"]
-        env = {"SSL_CERT_FILE": str(self.mock.certificate)} if self.mock.certificate else {}
 
         def run() -> tuple[Timing, int]:
-            timing = timed([*EVALAKE, action, *options, "--json"], self.folder, env)
+            timing = timed([*EVALAKE, action, *options, "--json"], self.folder, self.env)
             return timing, sum(each["passed"] for each in json.loads(timing.output)["variants"])
 
         return self._checked(action == "regrade", run)

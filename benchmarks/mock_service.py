@@ -5,12 +5,14 @@
 It listens on 127.0.0.1 and prints its URL.
 
     POST .../chat/completions   OpenAI's format
-    POST .../messages           Anthropic's format
+    POST .../messages           Anthropic's format, and likewise ...:rawPredict
     POST ...:generateContent    Gemini's format
     POST .../converse           Bedrock's format
     POST .../api/chat           Ollama's format
+    POST /token                 an access token, as Google gives one
     POST anything else          the default endpoint format
     GET  /stats                 counts; `repeated` is how many billed requests were seen before
+    GET  /cpu                   the seconds of CPU that it has used
     POST /reset                 zero them
 
 A reply starts with the question and holds `Ref ` and six digits. With a response format, it is a
@@ -22,6 +24,7 @@ import argparse
 import asyncio
 import re
 import ssl
+import time
 from collections import Counter
 from contextlib import suppress
 from hashlib import blake2b
@@ -91,7 +94,7 @@ def shaped(path: bytes, model: Any, text: str, input_tokens: int) -> dict[str, A
                 "total_tokens": input_tokens + output_tokens,
             },
         }
-    if path.endswith(b"/messages"):
+    if path.endswith((b"/messages", b":rawPredict")):
         return {
             "id": "msg_mock",
             "type": "message",
@@ -140,11 +143,19 @@ class Mock:
         self.billed: set[bytes] = set()
 
     def serve(self, path: bytes, body: bytes, connection: asyncio.Transport) -> None:
-        if path in (b"/stats", b"/reset"):
-            if path == b"/reset":
-                self.reset()
-            connection.write(response(200, self.counts))
-            return
+        match path:
+            case b"/token":
+                connection.write(response(200, {"access_token": "mock-token", "expires_in": 3600}))
+            case b"/cpu":
+                connection.write(response(200, time.process_time()))
+            case b"/stats" | b"/reset":
+                if path == b"/reset":
+                    self.reset()
+                connection.write(response(200, self.counts))
+            case _:
+                self.call(path, body, connection)
+
+    def call(self, path: bytes, body: bytes, connection: asyncio.Transport) -> None:
         self.counts["requests"] += 1
         key = blake2b(path + body, digest_size=8).digest()
         fault = self.fault(key)

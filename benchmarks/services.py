@@ -3,12 +3,17 @@
 import json
 import subprocess
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Mock, duration, mock_service, row, table
+from benchmarks.logins import google_key
 from benchmarks.main_job import Job
 from benchmarks.peers import Peers
+
+Row = tuple[str, Job, str | None]
+"""A title, a job of about as many calls as the others, and the peer's action."""
 
 PROVIDERS = {
     "Anthropic": "anthropic/claude-",
@@ -21,59 +26,91 @@ PROVIDERS = {
 }
 """How the names of each provider's models begin."""
 TURNS = 3
+VARIANTS = 6
+"""Enough calls that start-up decides nothing."""
 
 
 def services(scratch: Path, peers: Peers, cases: int) -> None:
     with_peer = peers.ready("pydantic_evals")
-    table("Service", "Calls", "Time", "Calls/s", "Against the first", "pydantic-evals")
-    first = None
+    table("Service", "Calls", "Time", "CPU", "The mock's CPU", "Calls/s", "pydantic-evals")
     certificate = _certificate(scratch)
     with mock_service() as plain, mock_service(certificate=certificate) as secure:
-        for title, job, peer_action in _jobs(scratch, plain, secure, cases):
-            ours = job.evalake().wall_s
-            rate, beside = job.calls / ours, ""
-            first = first or rate
+        jobs = chain(_beside_peer(scratch, plain, secure, cases), _providers(scratch, plain, cases))
+        for title, job, peer_action in jobs:
+            before = job.mock.cpu_s()
+            ours, beside = job.evalake(), ""
+            times = map(duration, (ours.wall_s, ours.cpu_s, job.mock.cpu_s() - before))
             if with_peer and peer_action:
                 theirs = job.peer(peers, "pydantic_evals", peer_action).wall_s
-                beside = f"{duration(theirs)}, {theirs / ours:.1f}x as long"
-            row(
-                title,
-                f"{job.calls:,}",
-                duration(ours),
-                f"{rate:,.0f}",
-                f"{rate / first:.2f}",
-                beside,
-            )
+                beside = f"{duration(theirs)}, {theirs / ours.wall_s:.1f}x as long"
+            row(title, f"{job.calls:,}", *times, f"{job.calls / ours.wall_s:,.0f}", beside)
 
 
-def _jobs(
-    scratch: Path, plain: Mock, secure: Mock, cases: int
-) -> Iterator[tuple[str, Job, str | None]]:
-    """Each makes about as many calls as the others. The last item is the peer's action."""
-    yield "OpenAI", Job(scratch / "openai", plain, cases, 2), None
-    yield "OpenAI, over TLS", Job(scratch / "tls", secure, cases, 2), "run"
+def _beside_peer(scratch: Path, plain: Mock, secure: Mock, cases: int) -> Iterator[Row]:
+    yield "OpenAI", Job(scratch / "openai", plain, cases, VARIANTS), None
+    yield "OpenAI, over TLS", Job(scratch / "tls", secure, cases, VARIANTS), "run"
 
-    job = Job(scratch / "judge", plain, cases // 2, 2)
+    job = Job(scratch / "judge", plain, cases // 2, VARIANTS)
     job.calls *= 2
     judge = {"model": "openai/judge", "base_url": f"{plain.url}/v1"}
     polite = {"type": "llm-judge", "criteria": "It is polite."}
     _edit(job, lambda spec: {"judge": judge, "graders": [*spec["graders"], polite]})
     yield "OpenAI, with a judge", job, "judge"
 
-    job = Job(scratch / "endpoint", plain, cases // TURNS, 2)
+    job = _conversations(scratch / "endpoint", plain, cases)
+    _set_variants(job, lambda name: {"endpoint": f"{plain.url}/{name}"})
+    yield f"An endpoint, {TURNS} turns; the peer calls it with bare aiohttp", job, "endpoint"
+
+    job = _conversations(scratch / "chat", plain, cases)
+    endpoint = {"url": f"{plain.url}/v1/chat/completions", "format": "openai"}
+    _set_variants(job, lambda name: {"endpoint": endpoint, "model": name})
+    yield "The same in OpenAI's format; the peer calls it with OpenAI's SDK", job, "chat"
+
+
+def _providers(scratch: Path, mock: Mock, cases: int) -> Iterator[Row]:
+    def job_of(title: str, prefix: str, cases: int, **access: str) -> Job:
+        job = Job(scratch / title, mock, cases, VARIANTS)
+        _set_variants(job, lambda name: {"model": prefix + name, **access})
+        return job
+
+    access = {"base_url": mock.url, "api_key": "mock-key-of-the-benchmark"}
+    for title, prefix in PROVIDERS.items():
+        peer_action = "anthropic" if title == "Anthropic" else None
+        yield title, job_of(title, prefix, cases, **access), peer_action
+
+    job = job_of("signed", PROVIDERS["Bedrock"], cases)
+    job.env |= {
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_BEDROCK_RUNTIME_ENDPOINT": mock.url,
+        "AWS_REGION": "eu-west-1",
+        "AWS_ACCESS_KEY_ID": "AKIDEXAMPLE",
+        "AWS_SECRET_ACCESS_KEY": "mock-secret-of-the-benchmark",
+    }
+    yield "Bedrock, signed", job, None
+
+    key = scratch / "google.json"
+    key.write_text(json.dumps(google_key(f"{mock.url}/token")))
+    for title, prefix in ("Gemini", "vertex_ai/gemini-"), ("Claude", "vertex_ai/claude-"):
+        job = job_of(f"vertex-{title}", prefix, cases)
+        job.env |= {
+            "NO_GCE_CHECK": "true",
+            "GOOGLE_APPLICATION_CREDENTIALS": str(key),
+            "VERTEXAI_API_BASE": mock.url,
+        }
+        yield f"{title} on Vertex AI", job, None
+
+    job = job_of("litellm", "nebius/", max(cases // 10, 1), **access)
+    yield "Through LiteLLM, at a tenth of the size", job, None
+
+
+def _conversations(folder: Path, mock: Mock, cases: int) -> Job:
+    job = Job(folder, mock, cases // TURNS, VARIANTS)
     job.calls *= TURNS
-    path = job.folder / "cases.jsonl"
+    path = folder / "cases.jsonl"
     rows = [json.loads(line) for line in path.read_text().splitlines()]
     talks = [each | {"follow_ups": [each["question"]] * (TURNS - 1)} for each in rows]
     path.write_text("\n".join(map(json.dumps, talks)))
-    _set_variants(job, lambda name: {"endpoint": f"{plain.url}/{name}"})
-    yield f"An endpoint, {TURNS} turns", job, "endpoint"
-
-    for title, prefix in PROVIDERS.items():
-        job = Job(scratch / title, plain, cases, 2)
-        access = {"base_url": plain.url, "api_key": "mock-key-of-the-benchmark"}
-        _set_variants(job, lambda name, p=prefix, a=access: {"model": p + name, **a})
-        yield title, job, "anthropic" if title == "Anthropic" else None
+    return job
 
 
 def _edit(job: Job, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:

@@ -3,7 +3,8 @@
 python pydantic_evals_job.py run CONCURRENCY MODEL...    (cases.jsonl is in the current folder)
 python pydantic_evals_job.py regrade CONCURRENCY MODEL...
 
-In place of `run`: `judge` adds a judge, `anthropic` uses that SDK, `endpoint` holds conversations.
+In place of `run`: `judge` adds a judge, `anthropic` uses that SDK, `endpoint` holds conversations
+over bare aiohttp, and `chat` holds them through OpenAI's SDK.
 """
 
 import asyncio
@@ -93,23 +94,44 @@ async def run_anthropic(concurrency: int, model: str) -> int:
         return await answer_all(task, concurrency, model)
 
 
+async def converse(say, concurrency: int, model: str) -> int:
+    follow_ups = {row["question"]: row["follow_ups"] for row in read_rows()}
+
+    async def task(question: str) -> str:
+        history = []
+        for message in (question, *follow_ups[question]):
+            reply = await say(message, history)
+            history.append({"role": "user", "content": message})
+            history.append({"role": "assistant", "content": reply})
+        return reply
+
+    return await answer_all(task, concurrency, model)
+
+
 async def run_endpoint(concurrency: int, model: str) -> int:
     import aiohttp
 
     url = f"{os.environ['MOCK_URL']}/{model}"
-    follow_ups = {row["question"]: row["follow_ups"] for row in read_rows()}
     async with aiohttp.ClientSession() as client:
 
-        async def task(question: str) -> str:
-            history = []
-            for message in (question, *follow_ups[question]):
-                async with client.post(url, json={"message": message, "history": history}) as sent:
-                    reply = (await sent.json())["reply"]
-                history.append({"role": "user", "content": message})
-                history.append({"role": "assistant", "content": reply})
-            return reply
+        async def say(message: str, history: list[dict]) -> str:
+            async with client.post(url, json={"message": message, "history": history}) as sent:
+                return (await sent.json())["reply"]
 
-        return await answer_all(task, concurrency, model)
+        return await converse(say, concurrency, model)
+
+
+async def run_chat(concurrency: int, model: str) -> int:
+    import openai
+
+    async with openai.AsyncOpenAI(http_client=openai.DefaultAioHttpClient()) as client:
+
+        async def say(message: str, history: list[dict]) -> str:
+            messages = [*history, {"role": "user", "content": message}]
+            reply = await client.chat.completions.create(model=model, messages=messages)
+            return reply.choices[0].message.content
+
+        return await converse(say, concurrency, model)
 
 
 async def regrade(concurrency: int, model: str) -> int:
@@ -131,6 +153,7 @@ async def main(action: str, concurrency: str, *models: str) -> None:
         "judge": partial(run, judged=True),
         "anthropic": run_anthropic,
         "endpoint": run_endpoint,
+        "chat": run_chat,
     }[action]
     print(sum([await job(int(concurrency), model) for model in models]))
 
