@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import random
+import re
 from datetime import date
 
 import openpyxl
@@ -249,3 +250,20 @@ def test_totals_that_do_not_add_up_are_named(load, row):
 @pytest.mark.parametrize("row", ["Total,42,7", "Sum,a noun,1203.5", "Total recall?,,1203.5"])
 def test_a_case_may_be_named_total(load, row):
     assert len(load("a.csv", PRICED + row)) == 3
+
+
+def test_no_number_format_loses_a_digit_or_a_sign(load, tmp_path):
+    chance = random.Random(5)
+    parts = ["0", "0", "00", "#", "#,##0", ".", ".0", ",", "-", " ", ";", '"k"', "\\x", "_)", "?"]
+    book, numbers = openpyxl.Workbook(), []
+    book.active.append(["input"])
+    for row in range(2, 500):
+        numbers.append(chance.choice([1, -1]) * chance.choice([7, 1234567, 1.25, 9876.54321]))
+        cell = book.active.cell(row, 1, numbers[-1])
+        cell.number_format = "".join(chance.choices(parts, k=chance.randint(1, 5)))
+    book.save(tmp_path / "a.xlsx")
+
+    for number, case in zip(numbers, load("a.xlsx"), strict=True):
+        shown = case.fields["input"]
+        assert float(re.sub(r"[^\d.]", "", shown)) == abs(number)
+        assert number > 0 or "-" in shown
