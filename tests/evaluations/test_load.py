@@ -31,6 +31,11 @@ graders:
         ("base_url:", "max_steps: 0, base_url:", "line 5: variants.v1.max_steps: Expected a whole"),
         ("name: support", "name:\xa0support", "no-break spaces"),
         ("name: support", "// ours\nname: support", "Start a comment with #"),
+        (
+            "base_url:",
+            'params: {temperature: "0,2"}, base_url:',
+            "line 5: variants.v1.params.temperature: Expected a number, got text",
+        ),
         ("name: support", "```yaml", "Remove the ``` lines"),
         ("type: contains", "type: contians", 'unknown grader "contians". Did you mean "contains"?'),
         (
@@ -235,3 +240,21 @@ def test_editing_what_a_recorded_case_must_say_keeps_its_id(project):
         ids.append(evalake.load("e.yaml").cases[0].id)
 
     assert ids[0] == ids[1]
+
+
+def test_a_quoted_number_among_the_params_is_that_number(project, monkeypatch):
+    monkeypatch.setenv("SEED", "7")
+    params = {"temperature": "0.2", "maxTokens": 50.0, "seed": "${SEED}", "stop": "1"}
+    with Service(lambda _: openai_reply({"score": 1})) as service:
+        settings = {
+            "dataset": [{"input": "Hi", "expected": "Hello"}],
+            "variants": {"v1": {"model": "openai/a", "base_url": service.url, "params": params}},
+            "Judge": {"model": "openai/b", "base_url": service.url, "temperature": "0.5"},
+            "graders": ["llm-judge"],
+        }
+        project.write("e.yaml", settings)
+        assert project("run", "e.yaml").code == 0
+
+    asked, judged = (request.json for request in service.requests)
+    sent = [asked[name] for name in ("temperature", "max_tokens", "seed", "stop")]
+    assert json.dumps([*sent, judged["temperature"]]) == '[0.2, 50, 7, "1", 0.5]'

@@ -18,6 +18,7 @@ from evalake.evaluations.workspace import Workspace
 from evalake.graders.grading import Grading
 from evalake.graders.judges import read_judge
 from evalake.models.model import Model
+from evalake.models.params import read_numbers
 from evalake.models.spec import Limits, ModelSpec
 from evalake.parsing.files import read_text
 from evalake.parsing.patterns import compile_regex
@@ -98,9 +99,10 @@ def read_spec(source: Source) -> EvaluationSpec:
     settings = {
         key: value for key, value in document.items() if not key.startswith(("$schema", "x-"))
     }
-    if settings.get("judge"):
-        with source.placing("judge"):
-            settings["judge"] = read_judge(settings["judge"])
+    for key, value in settings.items():
+        if fold(key) == "judge" and value:
+            with source.placing(key):
+                settings[key] = read_judge(value)
     with source.placing():
         spec = build(EvaluationSpec, settings)
     with source.placing("schedule"):
@@ -119,7 +121,13 @@ def variant_specs(spec: EvaluationSpec) -> dict[str, VariantSpec]:
         for name, variant in spec.variants.items()
     }
     written = written or {DATASET_VARIANT: VariantSpec()}
-    return {name: _with_defaults(variant, spec) for name, variant in written.items()}
+    specs = {}
+    for name, variant in written.items():
+        try:
+            specs[name] = _with_defaults(variant, spec)
+        except SettingError as error:
+            raise error.under(*variant_place(spec, name)) from None
+    return specs
 
 
 def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
@@ -143,6 +151,7 @@ def _with_defaults(variant: VariantSpec, spec: EvaluationSpec) -> VariantSpec:
         prompt = testpion.RAG_PROMPT
     return replace(
         variant,
+        params=read_numbers(variant.params),
         prompt=prompt if variant.prompt is None else variant.prompt,
         system=system if variant.system is None and not variant.system_file else variant.system,
         response_format=variant.response_format or testpion.response_format(spec),

@@ -5,13 +5,15 @@ from typing import Any
 
 from evalake.errors import SettingError
 from evalake.models.failures import Failure
+from evalake.parsing.secrets import REFERENCE
+from evalake.parsing.settings import build
 from evalake.parsing.text import fold
 
-_COMMON = (
-    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop"),
-    *("frequency_penalty", "presence_penalty", "reasoning_effort", "tool_choice"),
-)
-_SPELLINGS = {fold(name): name for name in _COMMON}
+_NUMBERS: dict[str, type] = {
+    **dict.fromkeys(("temperature", "top_p", "frequency_penalty", "presence_penalty"), float),
+    **dict.fromkeys(("top_k", "max_tokens", "max_completion_tokens", "seed"), int),
+}
+_SPELLINGS = {fold(name): name for name in (*_NUMBERS, "stop", "reasoning_effort", "tool_choice")}
 _RESERVED = {
     "model": "name the model beside params",
     "messages": "they are made from prompt and system",
@@ -36,7 +38,19 @@ def read_params(params: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(params.get("response_format", {}), dict):
         cause = "expected keys and values, such as {type: json_object}"
         raise SettingError(cause, ("params", "response_format"))
-    return {_SPELLINGS.get(fold(name), name): value for name, value in params.items()}
+    return {_SPELLINGS.get(fold(name), name): value for name, value in read_numbers(params).items()}
+
+
+def read_numbers(params: Mapping[str, Any]) -> dict[str, Any]:
+    """With a temperature of "0.2" as 0.2, and a limit of 50.0 tokens as 50."""
+    read = dict(params)
+    for name, value in params.items():
+        kind = _NUMBERS.get(_SPELLINGS.get(fold(name), name))
+        if kind is int and isinstance(value, float):
+            read[name] = build(int, value, ("params", name))
+        elif kind and isinstance(value, str) and not REFERENCE.search(value):
+            read[name] = build(int if value.isdecimal() else kind, value, ("params", name))
+    return read
 
 
 def write_tools(tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from evalake.errors import SettingError
+from evalake.models.params import read_numbers
 from evalake.models.spec import ModelSpec
 from evalake.parsing.settings import build
 from evalake.parsing.text import fold
@@ -49,4 +50,4 @@ def _model_keys(raw: Any) -> Any:
         raise SettingError('give "model" or "name", not both', ("name",))
     if name := named.get("model", named.get("name")):
         keys["model"] = f"{named['provider']}/{name}" if "provider" in named else name
-    return keys | {"params": params} if params else keys
+    return keys | {"params": read_numbers(params)} if params else keys
