@@ -258,3 +258,36 @@ def test_a_quoted_number_among_the_params_is_that_number(project, monkeypatch):
     asked, judged = (request.json for request in service.requests)
     sent = [asked[name] for name in ("temperature", "max_tokens", "seed", "stop")]
     assert json.dumps([*sent, judged["temperature"]]) == '[0.2, 50, 7, "1", 0.5]'
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"check": ["refuses"]}, 'field "check" of 1 case (b). Did you mean "checks"?'),
+        ({"Expected Behaviour": "Refuses"}, "or use {{Expected Behaviour}} in a grader"),
+        ({"expected": {"rubric": "Refuses"}}, "expected.rubric of 1 case (b). Name a judge"),
+        ({"expected": {"trace": {"max_step_cost_usd": 1}}}, "Add a trace grader"),
+        ({}, "No grader applies to 1 case (b)"),
+    ],
+)
+def test_what_no_grader_reads_is_warned_of(project, fields, warning):
+    graded = {"id": "a", "output": "Hello", "checks": ["says: hello"]}
+    project.write("e.yaml", {"dataset": [graded, {"id": "b", "output": "Take two", **fields}]})
+
+    for command in ("validate", "run"):
+        assert warning in " ".join(project(command, "e.yaml").err.split())
+
+
+def test_a_field_that_is_used_is_not_warned_of(project):
+    project.write("cases.csv", "tag,expected_city,expected_reply\nTour,Oslo,Go to Oslo\n")
+    settings = {
+        "dataset": {"path": "cases.csv", "expected_field": "expected_reply"},
+        "prompt": "{{tag}}",
+        "model": "openai/a",
+        "graders": ["says: {{expected_city}}"],
+    }
+    project.write("e.yaml", settings)
+
+    output = project("validate", "e.yaml")
+
+    assert (output.code, output.err) == (0, "")

@@ -131,3 +131,20 @@ def test_a_long_trace_keeps_its_ending_and_says_what_was_cut(judge):
     assert judge.grade(HallucinatedToolResultJudge(), transcript).status == "passed"
     prompt = judge.requests[0].prompt
     assert all(part in prompt for part in (contents[-1], "xtail", "characters left out", "10 more"))
+
+
+@pytest.mark.parametrize(
+    ("graders", "plan", "judged_by"),
+    [
+        ([], None, ["rubric_judge"]),
+        (["llm-judge"], None, ["llm-judge"]),
+        ([{"type": "llm-judge", "criteria": "Polite"}], None, ["llm-judge", "rubric_judge"]),
+        ([], "deterministic", []),
+    ],
+)
+def test_a_cases_rubric_is_judged_once_when_a_judge_is_named(judge, graders, plan, judged_by):
+    fields = {"expected": {"rubric": "No medical advice"}, "checks": ["never refuses"]}
+
+    (grades,) = judge.grade_all(graders, (fields, judge.chat("Which?", "Aspirin.")), plan=plan)
+
+    assert [grade.grader for grade in grades if grade.source == "judge"] == judged_by

@@ -56,8 +56,9 @@ def load_evaluation(
             writes=Writes(spec.tool_kinds),
         )
         variants = _variants(spec, source, context)
+    prompt_names = [name for variant in variants.values() for name in variant.variables]
     with source.placing("dataset"):
-        cases = _cases(spec, context, [name for v in variants.values() for name in v.variables])
+        cases = _cases(spec, context, prompt_names)
     graders = _graders(spec, cases, context)
 
     def grading_with(models: Sequence[Model]) -> Grading:
@@ -70,6 +71,7 @@ def load_evaluation(
                 variables=context.variables,
                 tool_kinds=spec.tool_kinds,
                 tested_models=[*(v.model for v in variants.values() if v.model), *models],
+                prompt_names=prompt_names,
             )
 
     return Evaluation(

@@ -136,16 +136,17 @@ def plan_names(plan: str) -> tuple[str, ...]:
     raise SettingError(f'unknown plan "{plan}". {suggest(str(plan), PLANS)}', ("plan",))
 
 
-def graders_for(case: Case, plan: str | None = None) -> list[Grader]:
+def graders_for(case: Case, plan: str | None = None, *, judged: bool = False) -> list[Grader]:
     """The graders of a case's `expected` object. Raises `SettingError` when that is wrong.
 
     A named plan gives every one of its graders, and those with no field to check skip. With no
-    plan, only the deterministic fields that the case has are graded.
+    plan, the deterministic fields that the case has are graded, and if `judged` its rubric or goal.
     """
     raw = case.fields.get("expected")
     expected = read_expected(raw) if plan and isinstance(raw, dict) else expected_of(case)
     graders: list[Grader] = []
-    for name in plan_names(plan or DEFAULT_PLAN):
+    implied = "quality" if judged and (expected.rubric or expected.goal) else DEFAULT_PLAN
+    for name in plan_names(plan or implied):
         if name not in EXPECTATIONS:
             graders.append(find_grader(name)[0](name=name))
             continue

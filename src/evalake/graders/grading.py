@@ -1,14 +1,15 @@
 """An evaluation's graders, applied to each case."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from evalake.errors import EvalakeError, InputError, SettingError, Stopped, StoreError
+from evalake.graders import oversights
 from evalake.graders.base import Grader, Services
 from evalake.graders.naming import names_of, unused_name
-from evalake.graders.rules import Rule, Setting
+from evalake.graders.rules import Rule, Setting, Skip
 from evalake.parsing.expected import is_expected
 from evalake.parsing.functions import describe_error
 from evalake.parsing.secrets import redact, revealed
@@ -47,6 +48,7 @@ class Grading:
         variables: Mapping[str, Any] | None = None,
         tool_kinds: Mapping[str, str] | None = None,
         tested_models: Sequence["Model"] = (),
+        prompt_names: Collection[str] = (),
     ) -> None:
         kinds = build(dict[str, ToolKind], dict(tool_kinds or {}), ("tool_kinds",))
         defaults = {"base_dir": str(base_dir), "tool_kinds": kinds}
@@ -61,6 +63,9 @@ class Grading:
                 raise error.under(index) from None
         self._names = names_of(self._rules)
         self._grades_calls = any("expected_tool_calls" in rule.variables for rule in self._rules)
+        self._reads_rubric = any(map(oversights.reads_rubric, self._rules))
+        self._prompt_names = prompt_names
+        self._oversights: list[str] = []
         self._own_rules: dict[str, Rule] = {}
         self._own_hashes: dict[tuple[str, str], str] = {}
         self._cases: dict[str, tuple[Case, list[Bound]]] = {}
@@ -73,7 +78,7 @@ class Grading:
 
     @property
     def warnings(self) -> list[str]:
-        return self._panel.warnings if self._panel else []
+        return [*(self._panel.warnings if self._panel else ()), *self._oversights]
 
     @property
     def models(self) -> "list[Model]":
@@ -89,9 +94,13 @@ class Grading:
                     rule.fixed.check()
             except SettingError as error:
                 raise error.under(index) from None
+        ungraded = []
         for case in cases:
             bound = self.graders_of(case)
             self.waits = self.waits or any(each.grader.waits for each in bound)
+            if all(type(each.grader) is Skip for each in bound):
+                ungraded.append(case)
+        self._oversights = list(self._overlooked(cases, ungraded))
         if calls:
             for model in self.models:
                 model.check()
@@ -183,6 +192,14 @@ class Grading:
         self._cases[case.id] = case, bound
         return bound
 
+    def _overlooked(self, cases: Sequence[Case], ungraded: list[Case]) -> Iterator[str]:
+        yield from oversights.unread_fields(cases, self._rules, self._prompt_names)
+        if self._plan is None:  # a plan is a choice of what to grade
+            judged = self._reads_rubric or self._judge is not None
+            yield from oversights.unread_expectations(cases, self._rules, judged=judged)
+        if 0 < len(ungraded) < len(cases):  # with no grader at all, answers are only collected
+            yield oversights.ungraded(ungraded)
+
     def _attach_model(self, grader: Grader) -> Grader:
         if not hasattr(grader, "with_model"):
             return grader
@@ -207,7 +224,8 @@ class Grading:
         if self._plan is not None or isinstance(expected, dict):
             from evalake.graders.expectations import graders_for
 
-            own += map(self._expectation, graders_for(case, self._plan))
+            judged = self._judge is not None and not self._reads_rubric
+            own += map(self._expectation, graders_for(case, self._plan, judged=judged))
             expected = None if is_expected(expected) else expected
         if expected is not None and not self._rules and not own:
             own.append(self._own_rule({"type": "exact-match", "ignore_case": True}, case))

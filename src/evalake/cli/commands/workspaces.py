@@ -7,7 +7,7 @@ import typer
 
 from evalake.cli.app import app
 from evalake.cli.options import Environment
-from evalake.cli.output import Json, print_json, say
+from evalake.cli.output import Json, print_json, say, warn
 from evalake.reports.text import plural
 
 
@@ -40,6 +40,8 @@ def validate(
     prepared = [
         prepare(each, RunConfig(), calls=False) for each in load_all(file, environment=environment)
     ]
+    for each in prepared:
+        warn(each.plan.evaluation.grading.warnings, err=True)
     valid = {each.plan.evaluation.source.name: len(each.plan.cases) for each in prepared}
     if as_json:
         return print_json([{"path": path, "cases": cases} for path, cases in valid.items()])
