@@ -267,3 +267,7 @@ def test_no_number_format_loses_a_digit_or_a_sign(load, tmp_path):
         shown = case.fields["input"]
         assert float(re.sub(r"[^\d.]", "", shown)) == abs(number)
         assert number > 0 or "-" in shown
+
+
+def test_among_many_cases_named_sum_none_is_taken_for_a_total(load):
+    assert len(load("a.csv", "input,expected\n" + "sum,3\n" * 30 + "sum,90")) == 31

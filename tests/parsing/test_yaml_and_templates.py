@@ -75,3 +75,13 @@ def test_any_text_comes_through_a_template_unchanged():
             chance.choices(["{{", "}}", "{", "a", "b", " ", ".", "\n", "\\1", "$"], k=8)
         )
         assert fill_text("<{{a}}|{{b}}>", {"a": value, "b": "x"}) == f"<{value}|x>"
+
+
+def test_aliases_count_toward_the_limit_of_nesting():
+    def chain(links):
+        nested = (f"a{i + 1}: &a{i + 1} {'[' * 33}*a{i}, x{']' * 33}" for i in range(links))
+        return "\n".join(["a0: &a0 x", *nested])
+
+    assert len(load_yaml(chain(3), "a.yaml")) == 4
+    with pytest.raises(InputError, match=r"line 5: .* more than 100 levels"):
+        load_yaml(chain(40), "a.yaml")

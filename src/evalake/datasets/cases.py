@@ -1,5 +1,6 @@
 """Rows become cases: known fields, ids and hashes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -129,9 +130,8 @@ class _Header:
             self.shapes.append(("id", lambda value: scalar_text(value).strip()))
 
         # Hashes use folded names, so that retyping a header moves no history.
-        folded = [fold(name) for name in names]
-        pairs = [(name, key) for name, key in zip(names, folded, strict=True)]
-        pairs = [(name, key if folded.count(key) == 1 else name) for name, key in pairs]
+        uses = Counter(map(fold, names))
+        pairs = [(name, fold(name) if uses[fold(name)] == 1 else name) for name in names]
         self.asked = [(name, key) for name, key in pairs if fold(key) in inputs]
         self.questions = [(name, key) for name, key in pairs if key in _QUESTIONS]
         self.conversation = [(name, key) for name, key in pairs if key in _CONVERSATION]

@@ -9,6 +9,8 @@ from evalake.errors import InputError
 _UNIT = re.compile(r"[(\[]?(?:[-–$€£¥%]|usd|eur|gbp|ms|s|sec|min|h|kg|tokens)?[)\]]?", re.I)
 _LABEL = re.compile(r"[\s*]*+(?:(?:grand |sub-?)?totals?|sum|average|mean)[\s*:]*", re.I)
 _FIGURE = re.compile(r"[\s*$€£¥-]*+\d[\d\s.,']*+[\s*$€£¥%]*")
+# With so many cases of such a name, it is a word of the data, as in a dataset of arithmetic.
+_MOST_NAMESAKES = 20
 
 
 def without_totals(
@@ -16,15 +18,15 @@ def without_totals(
 ) -> Iterator[tuple[int, list[str]]]:
     """A case may be named "total" too, so a row is passed over only when its figures add up."""
     above: list[list[str]] = []
-    section = 0
+    section = namesakes = 0
     for number, cells in lines:
         if not above and _is_units(cells):
             continue
         first = next(filter(str.strip, cells))
-        if above and _LABEL.fullmatch(first):
+        if above and namesakes < _MOST_NAMESAKES and _LABEL.fullmatch(first):
             figures = {i: c for i, c in enumerate(cells) if c.strip() and i != cells.index(first)}
             if all(map(_FIGURE.fullmatch, figures.values())):
-                if any(_adds_up(figures, rows) for rows in (above, above[section:])):
+                if any(_adds_up(figures, rows) for rows in (above[section:], above)):
                     section = len(above)
                     continue
                 for i, name in enumerate(columns):
@@ -33,6 +35,7 @@ def without_totals(
                             f'{place} {number}: "{first.strip()}" looks like a row of totals. '
                             f'Delete the row or, if it is a case, fill in its "{name}".'
                         )
+                namesakes += 1
         above.append(cells)
         yield number, cells
 

@@ -23,6 +23,8 @@ from evalake.parsing.text import fold
 
 def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> Iterator[Row]:
     try:
+        if not source.path.stat().st_size:
+            raise InputError(f"{source.name} is empty: it has 0 bytes.")
         if zipfile.is_zipfile(source.path):
             with zipfile.ZipFile(source.path) as archive:
                 if sum(part.file_size for part in archive.infolist()) > MAX_DOCUMENT_SIZE:
@@ -67,7 +69,7 @@ def _choose(
 def _lines(workbook: CalamineWorkbook, title: str) -> list[Line]:
     sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
     grid = [
-        list(map(_text, row))
+        list(map(_text, row)) if row.count("") < len(row) else []  # a stray cell may be far down
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
     try:
@@ -77,7 +79,7 @@ def _lines(workbook: CalamineWorkbook, title: str) -> list[Line]:
     # A cell merged down over several rows, such as a tag, is meant for each of them.
     for (top, left), (bottom, _) in merged:
         for row in grid[top + 1 : bottom + 1]:
-            if left < len(row) and any(row):
+            if left < len(row) and any(row) and grid[top]:
                 row[left] = grid[top][left]
     return list(enumerate(grid, 1))
 

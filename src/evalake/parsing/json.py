@@ -10,7 +10,7 @@ import msgspec
 MAX_DEPTH = 100
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
+TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep"
 _decode = msgspec.json.Decoder().decode
 _FENCE = re.compile(r"```(?:[A-Za-z][\w+-]*+(?=[\s{\[]))?(.*?)```", re.DOTALL)
 
@@ -55,7 +55,7 @@ def load_json(text: str) -> Any:
             written = json.dumps(value, ensure_ascii=False)
             value = json.loads(_LONE_SURROGATE.sub("\ufffd", written))
     except RecursionError:
-        raise json.JSONDecodeError(_TOO_DEEP, text, 0) from None
+        raise json.JSONDecodeError(TOO_DEEP, text, 0) from None
     except json.JSONDecodeError:
         raise
     except ValueError:
@@ -76,7 +76,7 @@ def _refuse_depth(value: Any, text: str) -> None:
         ]
         if not level:
             return
-    raise json.JSONDecodeError(_TOO_DEEP, text, 0)
+    raise json.JSONDecodeError(TOO_DEEP, text, 0)
 
 
 def decode_json(value: Any) -> Any:

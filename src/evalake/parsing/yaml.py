@@ -11,7 +11,7 @@ import yaml
 
 from evalake.errors import InputError, KeyPath
 from evalake.garbage import collector_paused
-from evalake.parsing.json import MAX_DEPTH
+from evalake.parsing.json import MAX_DEPTH, TOO_DEEP
 from evalake.parsing.text import fold
 
 MAX_ALIASED_VALUES = 1_000_000
@@ -89,7 +89,7 @@ def load_yaml(text: str, name: str) -> Any:
         hint = ""
         if "unhashable" in str(error.problem):
             hint = ' Put quotes around a value that starts with a brace: "{{name}}".'
-        elif "cannot start any token" in str(error.problem) and "\t" in text:
+        elif re.search("cannot start any token|a tab", str(error.problem)) and "\t" in text:
             hint = " Indent with spaces, not tabs."
         elif text.lstrip().startswith("```"):
             hint = " Remove the ``` lines around it."
@@ -144,25 +144,28 @@ def _with_pairs_joined(text: str) -> str:
 
 def _refuse_bombs(text: str) -> None:
     """Measure the document from its events, before anything recurses or expands an alias."""
-    sizes: dict[str | None, float] = {}
-    open_nodes: list[tuple[str | None, float]] = []
+    anchors: dict[str | None, tuple[float, int]] = {}  # how many values, and how many levels
+    open_nodes: list[tuple[str | None, float, int]] = []
     count = aliased = 0.0
+    deepest = 0  # inside the innermost open node
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.AliasEvent):
-            size = sizes.get(event.anchor, 1)
+            size, levels = anchors.get(event.anchor, (1, 0))
             count, aliased = count + size, aliased + size
+            deepest = max(deepest, len(open_nodes) + levels)
         elif isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = 1 + len(event.value) // 100
-            count += sizes[event.anchor]
+            size = 1 + len(event.value) // 100
+            anchors[event.anchor], count = (size, 0), count + size
         elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, count))
-            sizes[event.anchor] = math.inf  # an alias inside its own anchor never ends
-            count += 1
+            open_nodes.append((event.anchor, count, deepest))
+            anchors[event.anchor] = math.inf, 0  # an alias inside its own anchor never ends
+            count, deepest = count + 1, len(open_nodes)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_nodes.pop()
-            sizes[anchor] = count - before
-        if len(open_nodes) > MAX_DEPTH:
-            problem = f"it nests more than {MAX_DEPTH} levels deep"
+            anchor, count_before, deepest_before = open_nodes.pop()
+            anchors[anchor] = count - count_before, deepest - len(open_nodes)
+            deepest = max(deepest, deepest_before)
+        if deepest > MAX_DEPTH:
+            problem = TOO_DEEP
         elif aliased > MAX_ALIASED_VALUES:
             problem = f"its aliases expand to more than {MAX_ALIASED_VALUES:,} values"
         else:
