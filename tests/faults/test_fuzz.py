@@ -167,6 +167,40 @@ def test_tables(tmp_path, name, sample):
     fuzz(read, [sample], mangle_text)
 
 
+def test_traces(tmp_path):
+    call = {"type": "tool_call", "id": "1", "name": "f", "arguments": {"a": 1}}
+    said = [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}]
+    replied = [{"role": "assistant", "parts": [call]}]
+    step = {"traceId": "a", "startTime": "2026-03-01T10:00:00Z", "endTime": "2026-03-01T10:00:02Z"}
+    langfuse = {
+        "id": "a", "timestamp": "2026-03-01", "tags": ["t"], "input": "Hi", "output": "Done",
+        "scores": [{"name": "ok", "value": 0.2, "dataType": "NUMERIC"}],
+        "observations": [
+            step | {"id": "1", "type": "GENERATION", "input": said, "output": replied,
+                    "usageDetails": {"input": 1}, "costDetails": {"total": 0.1}},
+            step | {"id": "2", "type": "TOOL", "name": "f", "parentObservationId": "1"},
+            step | {"id": "3", "type": "RETRIEVER", "output": [{"id": "d", "text": "A"}]},
+        ],
+    }  # fmt: skip
+    attributes = [
+        {"key": "gen_ai.operation.name", "value": {"stringValue": "chat"}},
+        {"key": "gen_ai.input.messages", "value": {"stringValue": json.dumps(said)}},
+        {"key": "gen_ai.usage.input_tokens", "value": {"intValue": "1"}},
+        {"key": "gen_ai.completion.0.content", "value": {"arrayValue": {"values": [{"a": 1}]}}},
+    ]
+    span = {
+        "traceId": "ab", "spanId": "01", "startTimeUnixNano": "1", "attributes": attributes,
+        "events": [{"name": "gen_ai.choice", "attributes": attributes}], "status": {"code": 2},
+    }  # fmt: skip
+
+    def read(document):
+        (tmp_path / "traces.json").write_text(json.dumps(document))
+        for kind in ("cases", "transcripts"):
+            evalake.import_traces(tmp_path / "traces.json", kind=kind)
+
+    fuzz(read, [langfuse, {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}], mangle)
+
+
 def test_settings(project):
     project.write("prompt.md", "Be brief.")
     project.write("bot.py", "def reply(text): return text")

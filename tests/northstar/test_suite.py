@@ -332,3 +332,11 @@ def validate(output):
     assert "timed out" in reasons.pop("40")
     assert "ended with code 3" in reasons.pop("70")
     assert list(reasons) == list(reasons.values())
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_an_empty_file_is_no_dataset(tmp_path, name):
+    (tmp_path / name).touch()
+
+    with pytest.raises(ValueError, match="has no cases"):
+        Dataset.from_path(tmp_path / name)

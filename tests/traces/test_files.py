@@ -205,3 +205,31 @@ def test_a_broken_file_names_its_fault(tmp_path, document, message):
 
     with pytest.raises(InputError, match=rf"a\.json.*{message}"):
         import_traces(tmp_path / "a.json")
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "flags"),
+    [
+        ("NUMERIC", "0.2", ["low_score"]),
+        ("NUMERIC", "0.9", []),
+        ("BOOLEAN", "False", ["low_score"]),
+        ("BOOLEAN", "0", ["low_score"]),
+        ("BOOLEAN", "true", []),
+    ],
+)
+def test_a_score_written_as_text_counts(tmp_path, kind, value, flags):
+    score = {"name": "helpful", "dataType": kind, "value": value}
+    trace = {"id": "a", "timestamp": "2026-03-01", "tags": [], "input": "Hi", "scores": [score]}
+    (tmp_path / "a.json").write_text(json.dumps(trace))
+
+    assert import_traces(tmp_path / "a.json").traces[0].flags == flags
+
+
+@pytest.mark.parametrize(("written", "tokens"), [("12", 12), (12, 12), (None, None), ("n/a", None)])
+def test_a_token_count_that_is_no_number_is_unknown(otlp, written, tokens):
+    call = chat(1, None, [ASK], says("assistant", "Done"))
+    call["attributes"].append({"key": "gen_ai.usage.input_tokens", "value": {"intValue": written}})
+
+    (record,) = import_traces(otlp(call), kind="transcripts").records
+
+    assert record["metrics"].get("input_tokens") == tokens

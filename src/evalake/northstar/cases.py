@@ -49,7 +49,7 @@ class Dataset:
             with Path(path).open("rb") as file:
                 while chunk := file.read(_CHUNK_BYTES) + file.readline():
                     dataset.cases += _decode_lines(chunk)
-            if len({case.id for case in dataset.cases}) == len(dataset.cases):
+            if 0 < len({case.id for case in dataset.cases}) == len(dataset.cases):
                 return dataset
         return cls._from_file(path, "jsonl")
 
@@ -62,6 +62,8 @@ class Dataset:
         dataset = cls(())
         rows = read_rows(DatasetSpec(path=str(path), format=kind), Path())
         dataset.cases = _read_cases((row.fields, row.place) for row in rows)
+        if not dataset.cases:  # as a failed export leaves it; no case of it would ever fail
+            raise InputError(f"{path} has no cases.")
         return dataset
 
     def __iter__(self) -> Iterator[EvalCase]:

@@ -50,9 +50,11 @@ def langfuse_trace(trace: Record, observations: Iterable[Any], scores: Iterable[
 def read_score(raw: Any) -> Score:
     score = folded(raw)
     kind, value = score.get("datatype"), score.get("value")
-    if kind == "BOOLEAN":
-        value = bool(value)
-    elif kind not in (None, "NUMERIC"):  # older APIs keep a number beside the label
+    if kind in (None, "NUMERIC"):
+        value = decode_json(value)  # exports may write a number as text
+    elif kind == "BOOLEAN":
+        value = bool(decode_json(value.lower()) if isinstance(value, str) else value)
+    else:  # older APIs keep a number beside the label
         value = score.get("longstringvalue") or score.get("stringvalue") or value
     return Score(
         name=str(score.get("name")),

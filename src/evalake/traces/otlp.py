@@ -138,4 +138,4 @@ def _value(tagged: dict[str, Any]) -> Any:
         if kind == "arrayValue":
             return list(map(_value, items))
         return _attributes(msgspec.convert(items, list[_Pair]))
-    return msgspec.convert(value, int, strict=False) if kind == "intValue" else value
+    return decode_json(value) if kind == "intValue" else value  # OTLP writes it as text
