@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from difflib import get_close_matches
 
 from evalake.graders.rules import Rule
+from evalake.graders.trace import TraceGrader
 from evalake.parsing.text import fold, plural
 from evalake.records import Case
 
@@ -12,17 +13,16 @@ _DECIDING = {
     fold(name): name
     for name in ("checks", "expected", "expected_tool_calls", "tags", "follow_ups", "tool_results")
 }
-# The options with which a judge has no use for the case's own rubric or goal.
-_OWN_CRITERIA = {"llm-judge": {"criteria", "prompt"}, "rubric-judge": {"rubric"}}
 _NAMED_CASES = 3
 
 
 def reads_rubric(rule: Rule) -> bool:
-    """Whether it grades by a case's `expected.rubric` or `expected.goal`."""
-    own = _OWN_CRITERIA.get(rule.cls.type)
-    return (own is not None and own.isdisjoint(rule.written)) or any(
-        name in ("expected.rubric", "expected.goal") for name in rule.variables
-    )
+    """Whether it grades by a case's `expected.rubric` or `expected.goal`, or overrides them."""
+    if not {"expected.rubric", "expected.goal"}.isdisjoint(rule.variables):
+        return True
+    if rule.cls.type == "llm-judge":
+        return {"criteria", "prompt"}.isdisjoint(rule.written)
+    return rule.cls.type == "rubric-judge"
 
 
 def unread_fields(
@@ -52,10 +52,10 @@ def unread_expectations(
     cases: Sequence[Case], rules: Sequence[Rule], *, judged: bool
 ) -> Iterator[str]:
     """The keys of an `expected` object that need a judge or a plan. `judged` is for a rubric."""
-    unread = {}
+    unread: dict[str, str] = {}
     if not judged:
         unread |= dict.fromkeys(("rubric", "goal"), "Name a judge: judge: {model: provider/name}")
-    if not any(rule.cls.__module__ == "evalake.graders.trace" for rule in rules):
+    if not any(issubclass(rule.cls, TraceGrader) for rule in rules):
         unread["trace"] = "Add a trace grader, or plan: trace"
     for key, advice in unread.items():
         if having := [case for case in cases if _expects(case, key)]:
