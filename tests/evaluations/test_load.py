@@ -291,3 +291,21 @@ def test_a_field_that_is_used_is_not_warned_of(project):
     output = project("validate", "e.yaml")
 
     assert (output.code, output.err) == (0, "")
+
+
+def test_a_json_evaluation_with_a_slip_is_not_left_out_of_its_folder(project):
+    project.write("good.yaml", VALID)
+    project.write("other.json", '{\n  "variants": [], // not ours\n}')
+    assert project("validate").code == 0
+
+    project.write("e.json", '{\n  "name": "e"\n  "dataset": "cases.csv"\n}')
+
+    assert "e.json, line 3" in project("validate").err
+
+
+@pytest.mark.parametrize(("written", "name"), [('""', "e"), ("1.50", "1.50"), ('" a "', "a")])
+def test_an_evaluation_is_listed_under_the_name_that_it_runs_under(project, written, name):
+    project.write("e.yaml", VALID.replace("support", written))
+
+    assert [each.name for each in evalake.list_evaluations()] == [name]
+    assert evalake.load(name).name == name

@@ -14,7 +14,7 @@ from evalake.evaluations.evaluation import Evaluation, placing_graders, variant_
 from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.evaluations.source import Source
 from evalake.evaluations.spec import EvaluationSpec, Prompt
-from evalake.evaluations.workspace import Workspace
+from evalake.evaluations.workspace import Workspace, name_in
 from evalake.graders.grading import Grading
 from evalake.graders.judges import read_judge
 from evalake.models.model import Model
@@ -75,7 +75,7 @@ def load_evaluation(
             )
 
     return Evaluation(
-        name=(spec.name or "").strip() or path.stem,
+        name=name_in({"name": spec.name}, path),
         source=source,
         workspace=workspace,
         spec=spec,

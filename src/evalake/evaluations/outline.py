@@ -12,7 +12,7 @@ from evalake.errors import InputError
 from evalake.evaluations.load import read_spec
 from evalake.evaluations.schedule_spec import ScheduleSpec
 from evalake.evaluations.source import Source
-from evalake.evaluations.workspace import Workspace
+from evalake.evaluations.workspace import Workspace, name_in
 from evalake.parsing.files import read_text
 from evalake.parsing.functions import workspace_files
 from evalake.parsing.text import fold
@@ -56,7 +56,7 @@ def read_outline(path: Path, workspace: Workspace) -> Outline:
         parts[_STAGE_OF.get(key, "trials")] += [key, value, *_file_stamps(value, path.parent)]
     return Outline(
         path=path,
-        name=str(settings.get("name") or "").strip() or path.stem,
+        name=name_in(settings, path),
         schedule=schedule,
         skip=skip,
         versions={stage: content_hash(found) for stage, found in parts.items() if stage},

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from evalake.errors import InputError, NotFoundError, suggest
-from evalake.parsing.files import read_text
-from evalake.parsing.text import fold
-from evalake.parsing.yaml import load_yaml
+from evalake.parsing.files import ENCODING, read_text
+from evalake.parsing.text import as_text, fold
+from evalake.parsing.yaml import load_yaml, plain
 
 STORE_FOLDER = ".evalake"
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -19,6 +19,7 @@ _KEYS = "dataset|variants|graders|evaluators|assertions"
 # Read from the text, so that an evaluation with a syntax error is still found, and reported.
 _YAML_KEY = re.compile(rf"""^["']?({_KEYS})["']?\s*:""", re.IGNORECASE | re.MULTILINE)
 _JSON_KEY = re.compile(rf'"({_KEYS})"\s*:', re.IGNORECASE)
+_OUTER_KEY = re.compile(r'^(?: {2}| {4}|\t)"dataset"\s*:', re.MULTILINE)
 _MAX_SNIFFED_BYTES = 1 << 20
 
 
@@ -95,29 +96,35 @@ class Workspace:
 
 
 def evaluation_name(path: Path) -> str:
-    """Its `name`, else the file's."""
+    """Its name, even when the file is invalid."""
     try:
-        document: Any = load_yaml(read_text(path), str(path))
-        return next(
-            str(v).strip() for k, v in document.items() if fold(k) == "name" and v is not None
-        )
-    except (InputError, AttributeError, StopIteration):
+        return name_in(load_yaml(read_text(path), str(path)), path)
+    except InputError:
         return path.stem
+
+
+def name_in(document: Any, path: Path) -> str:
+    """Its `name`, else the file's."""
+    settings = document if isinstance(document, dict) else {}
+    name = next((value for key, value in settings.items() if fold(key) == "name"), None)
+    return ("" if name is None else as_text(plain(name, as_text=True))).strip() or path.stem
 
 
 def is_evaluation(path: Path) -> bool:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        with path.open(encoding=ENCODING, errors="replace") as file:
             text = file.read(_MAX_SNIFFED_BYTES)
     except OSError:
         return False
-    if not text.lstrip().startswith("{"):
-        return path.suffix.lower() != ".json" and bool(_YAML_KEY.search(text))
-    # Exported runs and JSON Schemas mention these keys too, but at other levels.
+    is_json = path.suffix.lower() == ".json"
+    if not is_json and not text.lstrip().startswith("{"):
+        return bool(_YAML_KEY.search(text))
+    if not _JSON_KEY.search(text) or text.lstrip().startswith("["):
+        return False
     try:
-        keys = (
-            {fold(key) for key in load_yaml(text, path.name)} if _JSON_KEY.search(text) else set()
-        )
-    except InputError:
-        return path.suffix.lower() != ".json"  # so that its mistake is shown
+        document = load_yaml(text, path.name)
+    except InputError:  # it is listed so that its mistake is shown, unless it is only cut short
+        return not is_json or (len(text) < _MAX_SNIFFED_BYTES and bool(_OUTER_KEY.search(text)))
+    # Exported runs and JSON Schemas mention these keys too, but at other levels.
+    keys = set(map(fold, document)) if isinstance(document, dict) else set()
     return bool(keys & {"dataset", "evaluators", "assertions"}) and not keys & {"runid", "testid"}
