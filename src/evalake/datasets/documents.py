@@ -9,6 +9,7 @@ from typing import Any
 from evalake.datasets.source import Row, Source
 from evalake.errors import InputError
 from evalake.parsing.json import load_json
+from evalake.parsing.patterns import select
 from evalake.parsing.text import fold
 from evalake.parsing.yaml import load_yaml, plain
 
@@ -98,12 +99,12 @@ def _rows(records: Iterable[Any], name: str) -> Iterator[Row]:
 def find_records(
     document: Any, name: str, records_path: str | None, names: Collection[str]
 ) -> list[Any]:
+    if not isinstance(document, dict | list):
+        raise InputError(f"{name}: expected a list of records, but it holds one plain value.")
     if records_path is not None:
         return _select(document, name, records_path)
     if isinstance(document, list):
         return document
-    if not isinstance(document, dict):
-        raise InputError(f"{name}: expected a list of records, but it holds one plain value.")
     keys = {fold(key): key for key in document}
     if "input" in keys or "messages" in keys:
         return [document]
@@ -125,14 +126,10 @@ def find_records(
 
 
 def _select(document: Any, name: str, records_path: str) -> list[Any]:
-    import jsonpath
-
-    if not isinstance(document, dict | list):
-        raise InputError(f"{name}: expected a list of records, but it holds one plain value.")
     try:
-        found = jsonpath.findall(records_path, document)
-    except jsonpath.JSONPathError as error:
-        raise InputError(f'{name}: records_path "{records_path}": {error.message}.') from None
+        found = select(records_path, document)
+    except ValueError as error:
+        raise InputError(f"{name}: records_path {error}") from None
     if not found:
         keys = f" Its keys are: {', '.join(list(document)[:20])}." if type(document) is dict else ""
         raise InputError(f'{name}: records_path "{records_path}" matches nothing.{keys}')

@@ -11,6 +11,7 @@ from typing import Any
 from evalake.parsing.expected import FOLDED_KEYS
 from evalake.parsing.json import load_json
 from evalake.parsing.text import fold, show
+from evalake.parsing.tool_calls import TOOL_NAME
 
 # Names that mark a row as a header, or an object as one record.
 COMMON_NAMES = frozenset(
@@ -22,7 +23,6 @@ COMMON_NAMES = frozenset(
 # "[urgent] call me" and "{{name}} is late" are text.
 _STRUCTURE = re.compile(r"""\s*(?:\[\s*[]["'“‘{]|\{\s*["'“‘}])""")
 _NUMBERS = re.compile(r"\s*\[[\d\s,.-]+]\s*")
-_TOOL_NAME = re.compile(r"[\w.:/-]+")
 
 
 def decode_cell(value: Any) -> Any:
@@ -105,7 +105,7 @@ def _messages(value: Any) -> list[Any]:
 
 def _tool_calls(value: Any) -> list[Any]:
     calls = [
-        {"name": call} if isinstance(call, str) and _TOOL_NAME.fullmatch(call) else call
+        {"name": call} if isinstance(call, str) and TOOL_NAME.fullmatch(call) else call
         for call in _items(value, r"[,;\r\n]")
     ]
     return _require(calls, (dict,), 'a list such as [{"name": "refund", "arguments": {}}]')

@@ -54,7 +54,12 @@ def read_rows(
 
 def format_of(name: str) -> str | None:
     """The format that a file's suffix promises."""
-    return SUFFIXES.get(PurePosixPath(name.lower().removesuffix(".gz")).suffix[1:])
+    return SUFFIXES.get(suffix_of(name)[1:])
+
+
+def suffix_of(name: str) -> str:
+    """In lower case, and before any `.gz`."""
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
 def _all_rows(

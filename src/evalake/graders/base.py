@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from evalake.records import Call, Case, Grade, Source, Transcript
+from evalake.records import Call, Case, Grade, GradeSource, Transcript
 
 if TYPE_CHECKING:
     from evalake.models.session import Session
@@ -45,7 +45,7 @@ class Grader(Struct, frozen=True, kw_only=True, dict=True):
     """Options that are taken as written, with no `{{name}}` or `${NAME}` filled."""
     itemised: ClassVar[tuple[str, ...]] = ()
     """Options whose items are checked one by one. An item with an empty variable is left out."""
-    source: ClassVar[Source] = "deterministic"
+    source: ClassVar[GradeSource] = "deterministic"
     """Given to each of its grades that names no other source."""
 
     name: str | None = None

@@ -16,7 +16,7 @@ from evalake.parsing.secrets import redact, revealed
 from evalake.parsing.settings import build
 from evalake.parsing.templates import require_known
 from evalake.parsing.tool_kinds import ToolKind
-from evalake.records import Case, Grade, Source, Transcript, content_hash
+from evalake.records import Case, Grade, GradeSource, Transcript, content_hash
 
 if TYPE_CHECKING:
     from evalake.graders.judges.panel import Panel
@@ -32,7 +32,7 @@ class Bound(NamedTuple):
     grader: Grader
     name: str
     hash: str
-    source: Source
+    source: GradeSource
 
 
 class Grading:

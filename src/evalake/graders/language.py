@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from evalake.errors import SettingError
 from evalake.parsing.json import decode_json
 from evalake.parsing.text import as_text
+from evalake.parsing.tool_calls import TOOL_NAME
 from evalake.parsing.yaml import plain
 
 Settings = dict[str, Any]
@@ -23,7 +24,7 @@ _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _LONG_GAP = re.compile(r"\s{101}")
 _JOINER = r"\s*+,?\s*+(?:(?:and|or)\b|\|)?\s*+"
 _VARIABLE = r"\{\{[^{}]+\}\}"
-_TOOL = rf"""["'`]?(?:{_VARIABLE}|[\w.:/-]+)["'`]?"""
+_TOOL = rf"""["'`]?(?:{_VARIABLE}|{TOOL_NAME.pattern})["'`]?"""
 _ARGUMENT = (
     rf"\s*([\w-]+)\s*[=:]\s*({_QUOTED}|{_VARIABLE}|\[.*?]|\{{.*?}}|[^,=]+?)\s*(?:,|\sand\s|$)"
 )

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalake.graders.views import Dumps
-from evalake.records import Source
+from evalake.records import GradeSource
 
 
 class GradeStatus(StrEnum):
@@ -36,7 +36,7 @@ class GradeResult(Dumps, Struct, frozen=True, kw_only=True, gc=False):
     confidence: float | None = None
     evidence: list[str] = []
     metadata: dict[str, Any] = {}
-    source: Source = "deterministic"
+    source: GradeSource = "deterministic"
 
 
 class CaseResult(Dumps, Struct, frozen=True, kw_only=True):

@@ -1,12 +1,12 @@
 """`{{name}}` templates. They are filled once, so data is never read as a template."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
 from evalake.errors import InputError, SettingError, suggest
+from evalake.parsing.json import load_json
 from evalake.parsing.text import as_text, fold
 
 # A name starts like a word, so the braces of a JSON example in a prompt are left alone.
@@ -97,8 +97,8 @@ def _split(template: str) -> tuple[str, ...]:
 def _step(value: Any, key: str) -> Any:
     if isinstance(value, str):
         try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
+            value = load_json(value)
+        except ValueError:
             return None
     if isinstance(value, list):
         return value[int(key)] if key.isdecimal() and int(key) < len(value) else None

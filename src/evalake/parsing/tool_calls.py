@@ -12,6 +12,7 @@ from evalake.parsing.text import as_text, excerpt
 from evalake.records import ToolCall
 from evalake.records.transcripts import Count
 
+TOOL_NAME = re.compile(r"[\w.:/-]+")
 UNKNOWN_TOOL = "unknown_tool"
 # Keys that hold the call itself: OpenAI chat, its older form, Gemini and Bedrock.
 _WRAPPERS = ("function", "custom", "function_call", "functionCall", "toolUse")
@@ -34,7 +35,7 @@ def read_tool_calls(raw: Any) -> list[ToolCall]:
     calls = []
     for number, item in enumerate(raw if isinstance(raw, list | tuple) else [raw], 1):
         item = as_plain(item)
-        if isinstance(item, str) and re.fullmatch(r"[\w.:/-]+", item):
+        if isinstance(item, str) and TOOL_NAME.fullmatch(item):
             item = {"name": item}
         if isinstance(item, dict) and item.get("type") in _NOT_CALLS:
             continue

@@ -8,7 +8,7 @@ from msgspec import Struct
 from evalake.records.transcripts import Trial, total
 
 Status = Literal["passed", "failed", "skipped", "errored"]
-Source = Literal["deterministic", "heuristic", "semantic", "judge"]
+GradeSource = Literal["deterministic", "heuristic", "semantic", "judge"]
 Label = Literal["pass", "warn", "fail", "errored", "not_evaluated"]
 
 PASSING: tuple[Label, ...] = ("pass", "warn")
@@ -22,7 +22,7 @@ class Grade(Struct, omit_defaults=True, gc=False):
     status: Status
     score: float | None = None
     reason: str = ""
-    source: Source = "deterministic"
+    source: GradeSource = "deterministic"
     grader: str = ""
     """The grader's stable name, unique among the grades of a trial."""
     grader_hash: str = ""

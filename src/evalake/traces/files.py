@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 
 from evalake.datasets.documents import read_json
-from evalake.datasets.rows import locate
+from evalake.datasets.rows import format_of, locate, suffix_of
 from evalake.errors import InputError
 from evalake.traces.observations import Record, folded, langfuse_trace, scored_trace
 from evalake.traces.otlp import otlp_traces
 from evalake.traces.spans import Trace
 
 _SUPPORTED = "evalake reads Langfuse JSON exports, and OTLP JSON (GenAI or OpenInference)."
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OTHER_SUFFIXES = {
     ".pb": "OTLP protobuf",
     ".binpb": "OTLP protobuf",
@@ -75,18 +74,14 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.is_dir():
             yield path
-        elif found := [each for each in sorted(path.rglob("*")) if _suffix(each) in _SUFFIXES]:
+        elif found := sorted(p for p in path.rglob("*") if format_of(p.name) in ("json", "jsonl")):
             yield from found
         else:
             raise InputError(f"{path}: there is no .json or .jsonl file in this folder.")
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _records(path: Path) -> Iterator[Record]:
-    if other := _OTHER_SUFFIXES.get(_suffix(path)):
+    if other := _OTHER_SUFFIXES.get(suffix_of(path.name)):
         raise InputError(f"{path} is {other}, which cannot be imported. {_SUPPORTED}")
     for record in _flatten(read_json(locate(str(path), Path()))):
         if not isinstance(record, dict):

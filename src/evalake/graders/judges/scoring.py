@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 
 from evalake.graders.judges.asking import object_schema
 from evalake.graders.judges.judge import Question
-from evalake.graders.judges.verdicts import NUMBER, TEXT, read_label, read_number, read_text
+from evalake.graders.judges.verdicts import NUMBER, TEXT, read_label, read_number, read_string
 
 
 class Assessment(NamedTuple):
@@ -79,8 +79,8 @@ class JudgeScoringConfig(Struct, frozen=True):
         label = self.labels.get(_key(score), reply.get("label"))
         return Assessment(
             score,
-            read_text(reply, "reason"),
-            read_text(reply, "feedback"),
+            read_string(reply, "reason"),
+            read_string(reply, "feedback"),
             label if isinstance(label, str) else None,
             None if reply.get("confidence") is None else read_number(reply, "confidence"),
             evidence,

@@ -47,7 +47,7 @@ def read_label(reply: dict[str, Any], field: str, labels: Iterable[str]) -> str:
     return label
 
 
-def read_text(reply: dict[str, Any], field: str) -> str:
+def read_string(reply: dict[str, Any], field: str) -> str:
     value = _required(reply, field)
     if not isinstance(value, str) or not value.strip():
         raise ValueError(f'"{field}" must be text that is not blank')
