@@ -307,5 +307,5 @@ def test_a_json_evaluation_with_a_slip_is_not_left_out_of_its_folder(project):
 def test_an_evaluation_is_listed_under_the_name_that_it_runs_under(project, written, name):
     project.write("e.yaml", VALID.replace("support", written))
 
-    assert [each.name for each in evalake.list_evaluations()] == [name]
+    assert evalake.list_evaluations()["name"].to_list() == [name]
     assert evalake.load(name).name == name
