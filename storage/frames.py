@@ -41,6 +41,8 @@ def frame_of(kind: type[Row], rows: Sequence[Row]) -> pl.DataFrame:
 
 def rows_of(kind: type[Row], frame: pl.DataFrame) -> list[Row]:
     frame = frame.select(list(_columns(kind)))
+    if _is_flat(kind):  # long texts would be escaped and read back, which takes far longer
+        return list(map(kind, *(column.to_list() for column in frame)))
     if not (nested := _nested(kind)):
         lines = BytesIO()
         frame.write_ndjson(lines)
@@ -72,6 +74,13 @@ def _fields(kind: type[Struct]) -> tuple[inspect.Field, ...]:
 @cache
 def _columns(kind: type[Struct]) -> dict[str, pl.DataType | None]:
     return {field.name: _dtype(field.type) for field in _fields(kind)}
+
+
+@cache
+def _is_flat(kind: type[Struct]) -> bool:
+    """Its fields are scalars, and can be given by position."""
+    scalars = all(dtype and not dtype.is_nested() for dtype in _columns(kind).values())
+    return scalars and kind.__match_args__ == kind.__struct_fields__
 
 
 @cache

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from evalake.parsing.secrets import redact
-from evalake.records import Baseline, Case, Entry, Grade, GradedTrial, Run, Snapshot, Trial
+from evalake.records import Baseline, Case, Entry, Grade, GradedTrial, Result, Run, Snapshot, Trial
 from evalake.storage.files import collect, scan_parquet, write_parquet
 from evalake.storage.frames import frame_of, rows_of, schema_of
 from evalake.storage.manifests import Manifests
@@ -53,22 +53,32 @@ class Store(Manifests):
     def snapshots(self, run: Run) -> list[Snapshot]:
         return rows_of(Snapshot, collect(self.scan("variants", run), self.folder(run.run_id)))
 
-    def trials(
+    def results(
         self, run: Run, variant: str | None = None, case_ids: CaseIds = None
+    ) -> list[Result]:
+        rows = _narrow(self.scan("results", run, case_ids), variant, None)
+        return rows_of(Result, collect(rows, self.folder(run.run_id)))
+
+    def trials(
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None, *, brief: bool = False
     ) -> Iterator[list[Trial]]:
-        """Pages of whole cases, each small enough to hold in memory."""
+        """Pages of whole cases, each small enough to hold in memory.
+
+        A `brief` transcript has only its output, error, timing and usage, and is quicker to read.
+        """
         for path in self._parts("trials", run, case_ids):
-            frame = collect(_narrow(self._scan("trials", run, [path]), variant, case_ids), path)
+            rows = _narrow(self._scan("trials", run, [path]), variant, case_ids)
+            frame = collect(rows.with_columns(transcript=None) if brief else rows, path)
             # After the read, since a prune may have come since `run` was looked up.
             self.run(run.trials_run_id or run.run_id).require_transcripts()
             if frame.height:
                 yield [row.restore() for row in rows_of(TrialRow, frame)]
 
     def graded(
-        self, run: Run, variant: str | None = None, case_ids: CaseIds = None
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None, *, brief: bool = False
     ) -> Iterator[list[GradedTrial]]:
         """The pages of `trials`, with their grades."""
-        for page in self.trials(run, variant, case_ids):
+        for page in self.trials(run, variant, case_ids, brief=brief):
             wanted = _narrow(self.scan("grades", run, {t.case_id for t in page}), variant, None)
             grades: dict[tuple[str, str, int], list[Grade]] = defaultdict(list)
             for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):

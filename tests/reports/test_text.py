@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from evalake.errors import InputError
 from evalake.reports import text
 from evalake.reports.files import replacing, write_csv, write_json
-from evalake.reports.junit import JUnitCase, JUnitSuite, write_junit
+from evalake.reports.junit import JUnitCase, write_junit
 
 render = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
 
@@ -83,13 +83,13 @@ def test_numbers(shown, expected):
 
 def test_junit_counts_its_cases_and_parses_whatever_they_say():
     cases = [
-        JUnitCase("a", seconds=0.5),
-        JUnitCase('b "<&>', "failure", "two\nlines", "\x00\x1b[31m]]></failure>\ud800"),
-        JUnitCase("c", "error", "timed out"),
+        JUnitCase("v1", "a", seconds=0.5),
+        JUnitCase("v1", 'b "<&>', "failure", "two\nlines", "\x00\x1b[31m]]></failure>\ud800"),
+        JUnitCase("v1", "c", "error", "timed out"),
     ]
     file = io.StringIO()
 
-    write_junit(file, "support", [JUnitSuite("v1", iter(cases), {"k": "v"}), JUnitSuite("v2", [])])
+    write_junit(file, "support", {"v1": {"k": "v"}, "v2": {}}, iter(cases))
 
     root = ElementTree.fromstring(file.getvalue())
     assert [root.get(key) for key in ("tests", "failures", "errors", "time")] == [*"311", "0.500"]

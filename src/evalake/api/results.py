@@ -12,7 +12,6 @@ from evalake.api.common import WorkspaceLike, open_store
 from evalake.errors import NotFoundError, suggest
 from evalake.records import Case, GradedTrial, Result, Run, VariantSummary
 from evalake.storage.files import collect
-from evalake.storage.frames import rows_of
 from evalake.storage.store import Store
 
 
@@ -131,11 +130,9 @@ def get_result(run: str, case_id: str, *, workspace: WorkspaceLike = None) -> Ca
             f'Run {found.run_id} has no case "{case_id}". {suggest(case_id, known)}'
         )
     graded = [each for page in store.graded(found, variant, [case_id]) for each in page]
-    results = store.scan("results", found).filter(pl.col("case_id") == pl.lit(case_id)).collect()
     details = [
         ResultDetail(result, [each for each in graded if each.trial.variant == result.variant])
-        for result in rows_of(Result, results)
-        if variant in (None, result.variant)
+        for result in store.results(found, variant, [case_id])
     ]
     return CaseDetail(found.run_id, cases[0], details)
 

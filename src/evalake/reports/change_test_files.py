@@ -1,14 +1,16 @@
 """A change test's report as Markdown, HTML, CSV, JSON or JUnit."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from io import StringIO
+from itertools import chain, groupby
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
 from evalake.errors import InputError, suggest
-from evalake.records import PASSING, GradedTrial, Result
+from evalake.records import PASSING
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
 from evalake.reports.change_test import facts, headline, sections, suspect_fields
@@ -21,8 +23,9 @@ from evalake.reports.diagnoses import (
 )
 from evalake.reports.files import replacing, write_csv
 from evalake.reports.html import write_html
-from evalake.reports.junit import JUnitCase, JUnitSuite, Outcome, write_junit
+from evalake.reports.junit import JUnitCase, Outcome, write_junit
 from evalake.reports.parts import markdown_part
+from evalake.reports.results import FullResult, read_results
 from evalake.storage.store import Store
 
 SUFFIXES = {"markdown": "md", "html": "html", "csv": "csv", "json": "json", "junit": "xml"}
@@ -90,34 +93,28 @@ def _csv_rows(test: ChangeTest, store: Store) -> Iterator[list[object]]:
     changes = {each.case_id: each for each in test.changes}
     suspects = {each.case_id: each for each in (*test.regressions, *test.noise)}
     diagnoses = {each.case_id: each for each in diagnoses_in(test)}
-    listed = store.scan("cases", run).select("case_id", "title", "tags").collect()
-    cases = {case_id: [case_id, title, ", ".join(tags)] for case_id, title, tags in listed.rows()}
-    for page in store.graded(run):
-        cells: dict[str, dict[str, list[GradedTrial]]] = {}
-        for each in page:
-            cells.setdefault(each.trial.case_id, {}).setdefault(each.trial.variant, []).append(each)
-        for case_id, sides in cells.items():
-            change, suspect = changes.get(case_id), suspects.get(case_id)
-            yield [
-                *cases[case_id],
-                change.kind if change else "same",
-                suspect and suspect.status,
-                bool(change and change.flaky),
-                change and change.note,
-                *csv_cells(diagnoses.get(case_id)),
-                *_csv_side(sides.get(test.production.variant)),
-                *_csv_side(sides.get(test.candidate.variant)),
-            ]
+    for case_id, group in groupby(read_results(store, run, brief=True), lambda full: full.case.id):
+        results = list(group)
+        case, sides = results[0].case, {full.result.variant: full for full in results}
+        change, suspect = changes.get(case_id), suspects.get(case_id)
+        yield [
+            *(case_id, case.title, ", ".join(case.tags)),
+            change.kind if change else "same",
+            suspect and suspect.status,
+            bool(change and change.flaky),
+            change and change.note,
+            *csv_cells(diagnoses.get(case_id)),
+            *_csv_side(sides.get(test.production.variant)),
+            *_csv_side(sides.get(test.candidate.variant)),
+        ]
     for deleted in (each for each in test.changes if each.kind == "deleted"):
         yield [deleted.case_id, deleted.title, None, deleted.kind, *[None] * 16]
 
 
-def _csv_side(graded: list[GradedTrial] | None) -> list[object]:
-    if not graded:
+def _csv_side(full: FullResult | None) -> list[object]:
+    if not full:
         return [None] * 4
-    result = Result.of(graded)
-    typical = next((each for each in graded if each.label == result.label), graded[0])
-    output = typical.trial.transcript.output
+    result, output = full.result, full.typical.trial.transcript.output
     return [result.label, result.score, output, ", ".join(result.failed_graders)]
 
 
@@ -128,19 +125,17 @@ def _junit(file: IO[str], test: ChangeTest, store: Store) -> None:
         "blocked": "failure",
         "undecided": "error",
     }
+    gate = f"{test.evaluation}.gate"
     rules = [
-        JUnitCase(f"rule {rule.rule}", outcomes[rule.effect], rule.detail, rule.detail)
+        JUnitCase(gate, f"rule {rule.rule}", outcomes[rule.effect], rule.detail, rule.detail)
         for rule in (test.rules if test.verdict != "partial" else ())
     ]
     properties = {"test_id": test.test_id, "verdict": test.verdict}
     if test.candidate_summary and test.true_pass_rate is not None:
         properties["pass_rate"] = str(test.candidate_summary.pass_rate)
         properties["true_pass_rate"] = str(test.true_pass_rate)
-    suites = [
-        JUnitSuite(f"{test.evaluation}.gate", rules, properties),
-        JUnitSuite(test.evaluation, _junit_cases(test, store)),
-    ]
-    write_junit(file, test.evaluation, suites)
+    suites = {gate: properties, test.evaluation: {}}
+    write_junit(file, test.evaluation, suites, chain(rules, _junit_cases(test, store)))
 
 
 def _junit_cases(test: ChangeTest, store: Store) -> Iterator[JUnitCase]:
@@ -148,25 +143,23 @@ def _junit_cases(test: ChangeTest, store: Store) -> Iterator[JUnitCase]:
         return
     regressions = {each.case_id: each for each in test.regressions}
     changes = {each.case_id: each for each in test.changes}
-    results = store.scan("results", store.run(test.run_id))
-    rows = results.select("variant", "case_id", "label", "latency_ms").collect().iter_rows()
-    for variant, case_id, label, latency_ms in rows:
-        if variant != test.candidate.variant:
-            continue
-        change, seconds = changes.get(case_id), (latency_ms or 0) / 1000
+    for result in store.results(store.run(test.run_id), test.candidate.variant):
+        case_id, label = result.case_id, result.label
+        case = partial(JUnitCase, test.evaluation, case_id, seconds=(result.latency_ms or 0) / 1000)
+        change = changes.get(case_id)
         kind, ready = change.kind if change else "same", test.verdict == "ready"
         if suspect := regressions.get(case_id):
             fields, diagnosis = suspect_fields(suspect), diagnosis_of(suspect)
             fields += diagnosis_fields(diagnosis) if diagnosis else []
             body = "\n".join(f"{name}: {value}" for name, value, _ in fields)
             message = f"regressed ({suspect.status})"
-            yield JUnitCase(case_id, "skipped" if ready else "failure", message, body, seconds)
+            yield case("skipped" if ready else "failure", message, body)
         elif change and kind == "errored":
-            yield JUnitCase(case_id, "skipped" if ready else "error", change.note, "", seconds)
+            yield case("skipped" if ready else "error", change.note)
         elif label in PASSING or kind == "noise":
-            yield JUnitCase(case_id, seconds=seconds)
+            yield case()
         else:
-            yield JUnitCase(case_id, "skipped", f"{label}, and no regression", "", seconds)
+            yield case("skipped", f"{label}, and no regression")
 
 
 _WRITERS: dict[str, Callable[[IO[str], ChangeTest, Store], None]] = {

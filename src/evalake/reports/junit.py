@@ -1,6 +1,7 @@
 """JUnit XML, as CI systems read it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from html import escape
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile
@@ -15,6 +16,8 @@ _TEXT_BUDGET = 15_000_000
 
 
 class JUnitCase(NamedTuple):
+    suite: str
+    """Also its `classname`."""
     name: str
     """Unique in the whole file: GitLab keeps only the first of two tests with one name."""
     outcome: Outcome = "passed"
@@ -24,35 +27,28 @@ class JUnitCase(NamedTuple):
     seconds: float = 0.0
 
 
-class JUnitSuite(NamedTuple):
-    name: str
-    """Also the `classname` of its cases."""
-    cases: Iterable[JUnitCase]
-    properties: Mapping[str, str] = {}
-
-
-def write_junit(file: IO[str], name: str, suites: Iterable[JUnitSuite]) -> None:
-    """Stream the suites. Counts come before their cases, so the cases wait in a spool."""
+def write_junit(
+    file: IO[str], name: str, suites: Mapping[str, Mapping[str, str]], cases: Iterable[JUnitCase]
+) -> None:
+    """`suites` gives each one's properties. Counts come first, so the cases wait in spools."""
     total, budget = _Counts(), _TEXT_BUDGET
-    with _spool() as all_suites:
-        for suite in suites:
-            counts = _Counts()
-            with _spool() as cases:
-                for case in suite.cases:
-                    text = escape(xml_text(cut(case.text, 4000)), quote=False) if budget > 0 else ""
-                    budget -= len(text.encode())
-                    cases.write(_case(suite.name, case, text))
-                    counts.add(case)
-                    total.add(case)
-                all_suites.write(f"<testsuite name={_quoted(suite.name)} {counts}>\n")
-                all_suites.write(_properties(suite.properties))
-                cases.seek(0)
-                copyfileobj(cases, all_suites)
-            all_suites.write("</testsuite>\n")
+    counts = {suite: _Counts() for suite in suites}
+    with ExitStack() as stack:
+        spools = {suite: stack.enter_context(_spool()) for suite in suites}
+        for case in cases:
+            text = escape(xml_text(cut(case.text, 4000)), quote=False) if budget > 0 else ""
+            budget -= len(text.encode())
+            spools[case.suite].write(_case(case, text))
+            counts[case.suite].add(case)
+            total.add(case)
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
         file.write(f"<testsuites name={_quoted(name)} {total}>\n")
-        all_suites.seek(0)
-        copyfileobj(all_suites, file)
+        for suite, spool in spools.items():
+            file.write(f"<testsuite name={_quoted(suite)} {counts[suite]}>\n")
+            file.write(_properties(suites[suite]))
+            spool.seek(0)
+            copyfileobj(spool, file)
+            file.write("</testsuite>\n")
     file.write("</testsuites>\n")
 
 
@@ -74,13 +70,12 @@ class _Counts:
 
 
 def _spool() -> IO[str]:
-    return SpooledTemporaryFile(1 << 22, "w+", encoding="utf-8", newline="")
+    return SpooledTemporaryFile(1 << 20, "w+", encoding="utf-8", newline="")
 
 
-def _case(suite: str, case: JUnitCase, text: str) -> str:
-    start = (
-        f'<testcase classname={_quoted(suite)} name={_quoted(case.name)} time="{case.seconds:.3f}"'
-    )
+def _case(case: JUnitCase, text: str) -> str:
+    names = f"classname={_quoted(case.suite)} name={_quoted(case.name)}"
+    start = f'<testcase {names} time="{case.seconds:.3f}"'
     if case.outcome != "passed":
         message = _quoted(cut(case.message, 200))
         return f"{start}><{case.outcome} message={message}>{text}</{case.outcome}></testcase>\n"

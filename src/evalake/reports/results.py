@@ -32,13 +32,18 @@ class FullResult(NamedTuple):
 
 
 def read_results(
-    store: Store, run: Run, variant: str | None = None, case_ids: Collection[str] | None = None
+    store: Store,
+    run: Run,
+    variant: str | None = None,
+    case_ids: Collection[str] | None = None,
+    *,
+    brief: bool = False,
 ) -> Iterator[FullResult]:
     """Case by case in dataset order, holding one page of the store at a time."""
-    for page in store.graded(run, variant, case_ids):
-        grouped: dict[str, dict[str, list[GradedTrial]]] = defaultdict(lambda: defaultdict(list))
+    for page in store.graded(run, variant, case_ids, brief=brief):
+        trials: dict[tuple[str, str], list[GradedTrial]] = defaultdict(list)
         for graded in page:
-            grouped[graded.trial.case_id][graded.trial.variant].append(graded)
-        for case in store.cases(run, grouped):
-            for trials in grouped[case.id].values():
-                yield FullResult(case, Result.of(trials, case.tags), trials)
+            trials[graded.trial.case_id, graded.trial.variant].append(graded)
+        cases = {case.id: case for case in store.cases(run, {case_id for case_id, _ in trials})}
+        for result in store.results(run, variant, cases):
+            yield FullResult(cases[result.case_id], result, trials[result.case_id, result.variant])

@@ -64,7 +64,7 @@ def write_csv(file: IO[str], store: Store, selection: Selection) -> None:
         *("case_id", "title", "tags", "variant", "label", "score", "flaky", "trials"),
         *("passed_trials", "output", "error", "grades", "latency_ms", "tokens", "cost_usd"),
     )
-    files.write_csv(file, header, map(row, _results(store, selection)))
+    files.write_csv(file, header, map(row, _results(store, selection, brief=True)))
 
 
 def write_junit(file: IO[str], store: Store, selection: Selection) -> None:
@@ -76,6 +76,7 @@ def write_junit(file: IO[str], store: Store, selection: Selection) -> None:
         if problems and (output := full.typical.trial.transcript.output):
             lines.append(f"\nAnswer:\n{text.cut(output, 1000)}")
         return junit.JUnitCase(
+            suite=f"{run.evaluation}.{result.variant}",
             name=f"{result.case_id} [{result.variant}]",
             outcome=_OUTCOMES[result.label],
             message=problems[0] if problems else "",
@@ -87,15 +88,9 @@ def write_junit(file: IO[str], store: Store, selection: Selection) -> None:
     about = {"run_id": run.run_id, "environment": run.environment, "commit": run.commit}
     properties = {name: value for name, value in about.items() if value}
     properties |= {f"warning {n}": warning for n, warning in enumerate(run.warnings, 1)}
-    suites = (
-        junit.JUnitSuite(
-            f"{run.evaluation}.{each.variant}",
-            map(case, read_results(store, selection.run, each.variant)),
-            properties,
-        )
-        for each in run.variants
-    )
-    junit.write_junit(file, run.evaluation, suites)
+    suites = {f"{run.evaluation}.{each.variant}": properties for each in run.variants}
+    cases = map(case, _results(store, selection, brief=True))
+    junit.write_junit(file, run.evaluation, suites, cases)
 
 
 def write_markdown(file: IO[str], store: Store, selection: Selection) -> None:
@@ -153,7 +148,8 @@ def _markdown_problems(store: Store, selection: Selection, matrix: Matrix) -> It
     # The first few of every variant, so that one broken variant does not fill the list.
     listed = bad.sort(pl.int_range(pl.len()).over("variant"), "variant")
     keys = set(listed.head(_PROBLEMS_LISTED).select("case_id", "variant").iter_rows())
-    for full in read_results(store, selection.run, selection.variant, {key[0] for key in keys}):
+    case_ids = {case_id for case_id, _ in keys}
+    for full in read_results(store, selection.run, selection.variant, case_ids, brief=True):
         if (key := (full.result.case_id, full.result.variant)) in keys:
             why, answer = "; ".join(full.problems), full.typical.trial.transcript.output or ""
             cells = (*key, full.result.label, text.cut(why, 300), text.cut(answer, 200))
@@ -172,8 +168,8 @@ def _matrix(store: Store, selection: Selection) -> Matrix:
     return build_matrix(store, choose_columns(store, [selection], None), View(), DEFAULT_THRESHOLD)
 
 
-def _results(store: Store, selection: Selection) -> Iterator[FullResult]:
-    return read_results(store, selection.run, selection.variant)
+def _results(store: Store, selection: Selection, brief: bool = False) -> Iterator[FullResult]:
+    return read_results(store, selection.run, selection.variant, brief=brief)
 
 
 WRITERS: dict[str, Callable[[IO[Any], Store, Selection], None]] = {
