@@ -72,6 +72,13 @@ def page() -> None:
         widgets.draw("case", "fields", shown.found.case)
     else:
         widgets.draw("case", "sides", [side for side in (baseline, shown) if side], tab)
+    if tab == "trials" and test and test.production:
+        fresh = {
+            name: insights.fresh_trials(test, side.variant, case_id, workspace=context.workspace())
+            for name, side in (("production", test.production), ("candidate", test.candidate))
+        }
+        if any(fresh.values()):
+            widgets.draw("case", "fresh", fresh)
 
 
 def _first_failure(run: Run) -> str:

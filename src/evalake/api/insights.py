@@ -13,7 +13,7 @@ from evalake.api.history import is_copy
 from evalake.api.results import CaseDetail, ResultDetail
 from evalake.api.reviews import current_reviews
 from evalake.comparison.changes import SCORED, compare_results, results_frame
-from evalake.records import PASSING, TREND_KINDS, Run
+from evalake.records import PASSING, TREND_KINDS, GradedTrial, Run
 from evalake.records.change_tests import ChangeTest
 from evalake.records.nights import Night
 from evalake.storage.files import collect
@@ -163,6 +163,15 @@ def case_change(before: CaseDetail, after: CaseDetail, threshold: float) -> dict
         return results_frame([detail.results[0].result], {detail.case.id: detail.case.content_hash})
 
     return compare_results(frame(before), frame(after), threshold).row(0, named=True)
+
+
+def fresh_trials(
+    test: ChangeTest, variant: str, case_id: str, *, workspace: WorkspaceLike = None
+) -> list[GradedTrial]:
+    """Those that one side of a change test made to confirm or clear a suspect, oldest first."""
+    store = open_store(workspace)
+    runs = map(store.run, test.confirmation_run_ids)
+    return [each for run in runs for page in store.graded(run, variant, [case_id]) for each in page]
 
 
 def typical_trial(detail: ResultDetail) -> int:
