@@ -15,12 +15,13 @@ from typing import Any, Literal
 
 import msgspec
 import streamlit as st
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 
 from evalake.dashboards import context, links, theme
 from evalake.errors import EvalakeError
 from evalake.parsing.secrets import redact
 from evalake.reports import text as texts, wording
+from evalake.reports.html import environment
 
 Tone = Literal["note", "good", "warn", "bad"]
 
@@ -125,16 +126,7 @@ def as_text(value: object, indent: int = 2) -> str:
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(
-        loader=FileSystemLoader([theme.TEMPLATES, theme.REPORT_TEMPLATES]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    figures = ("cost", "cut", "duration", "p_value", "plural", "points", "rate", "score")
-    templates.filters.update({name: getattr(texts, name) for name in (*figures, "score_change")})
+    templates = environment(theme.TEMPLATES)
     templates.filters.update(
         as_text=as_text,
         as_line=lambda value: as_text(value, indent=0),

@@ -6,11 +6,11 @@ import polars as pl
 import streamlit as st
 
 from evalake.api import insights
+from evalake.api.baselines import save_baseline
 from evalake.api.calibration import calibrate
 from evalake.api.common import open_store
 from evalake.api.comparisons import compare
 from evalake.api.exports import export_run
-from evalake.api.promotions import save_baseline
 from evalake.api.reviews import current_reviews, review
 from evalake.dashboards import context, links, runs, widgets
 from evalake.dashboards.sides import side_of

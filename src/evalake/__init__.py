@@ -9,6 +9,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evalake.api.baselines import (
+        export_baseline as export_baseline,
+        import_baseline as import_baseline,
+        save_baseline as save_baseline,
+    )
     from evalake.api.behaviour import behaviour as behaviour
     from evalake.api.calibration import calibrate as calibrate
     from evalake.api.change_tests import (
@@ -18,7 +23,6 @@ if TYPE_CHECKING:
         gate_run as gate_run,
         get_change_test as get_change_test,
         list_change_tests as list_change_tests,
-        variant_diff as variant_diff,
     )
     from evalake.api.comparisons import compare as compare, matrix as matrix
     from evalake.api.datasets import add_case as add_case, read_dataset as read_dataset
@@ -28,6 +32,7 @@ if TYPE_CHECKING:
         get_diagnosis as get_diagnosis,
         list_diagnoses as list_diagnoses,
     )
+    from evalake.api.diffs import variant_diff as variant_diff
     from evalake.api.drafts import draft_cases as draft_cases
     from evalake.api.exports import export_matrix as export_matrix, export_run as export_run
     from evalake.api.fixes import apply_fix as apply_fix
@@ -41,13 +46,7 @@ if TYPE_CHECKING:
     )
     from evalake.api.nights import accept_night as accept_night, list_nights as list_nights
     from evalake.api.probe import try_evaluation as try_evaluation
-    from evalake.api.promotions import (
-        export_baseline as export_baseline,
-        import_baseline as import_baseline,
-        list_promotions as list_promotions,
-        promote as promote,
-        save_baseline as save_baseline,
-    )
+    from evalake.api.promotions import list_promotions as list_promotions, promote as promote
     from evalake.api.prune import prune as prune
     from evalake.api.results import (
         RunResult as RunResult,

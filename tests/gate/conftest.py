@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from evalake.api import change_tests, promotions, runs
+from evalake.api import baselines, change_tests, runs
 from evalake.cli.main import invoke
 from tests.support.service import Response, Service, openai_reply
 
@@ -91,7 +91,7 @@ class Shop:
 
     def store_production(self, variant="v1", name="production", trials=None, **options):
         run = runs.run("shop.yaml", variants=[variant], trials=trials)
-        saved = promotions.save_baseline(name, run.run_id, **options)
+        saved = baselines.save_baseline(name, run.run_id, **options)
         self.calls.clear()
         return saved
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 import yaml
 
-from evalake.api import change_tests, promotions, runs
+from evalake.api import baselines, diffs, promotions, runs
 from evalake.errors import InputError
 from evalake.gate.production_line import with_production
 from tests.support.service import openai_reply
@@ -111,7 +111,7 @@ def test_promoting_overrides_says_that_the_file_lacks_them(shop):
     saved = promotions.promote(shop.test(system="better").test_id)
 
     assert "does not hold the overrides (system)" in saved.warnings[0]
-    assert change_tests.variant_diff("shop")[0].before == "better"
+    assert diffs.variant_diff("shop")[0].before == "better"
 
 
 def test_a_baseline_is_not_topped_up_from_code_that_a_later_test_found_broken(shop):
@@ -133,7 +133,7 @@ def test_part_of_a_suite_never_becomes_a_baseline(shop):
 
     for run_id in (partial.run_id, runs.run("shop", limit=1).run_id):
         with pytest.raises(InputError, match="part of the suite"):
-            promotions.save_baseline("production", run_id)
+            baselines.save_baseline("production", run_id)
 
 
 @pytest.mark.parametrize(
@@ -188,14 +188,14 @@ def test_an_exported_baseline_spares_a_fresh_machine_production_and_its_judge(sh
 def test_a_damaged_baseline_file_is_refused_and_leaves_nothing(shop):
     shop.write()
     shop.store_production()
-    promotions.export_baseline("production", "p.gz")
+    baselines.export_baseline("production", "p.gz")
     shutil.rmtree(shop.root / ".evalake")
     whole = (shop.root / "p.gz").read_bytes()
 
     for content in (whole[:-20], b"", b"id,input\n", gzip.compress(b"{}\n")):
         (shop.root / "p.gz").write_bytes(content)
         with pytest.raises(InputError, match=r"p\.gz is damaged"):
-            promotions.import_baseline("p.gz")
+            baselines.import_baseline("p.gz")
 
     assert not (shop.root / ".evalake").exists()
 

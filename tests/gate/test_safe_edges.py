@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalake.api import change_tests, promotions, runs
+from evalake.api import baselines, change_tests, promotions, runs
 from evalake.api.common import open_store
 from tests.support.service import error_reply
 
@@ -181,7 +181,7 @@ def test_saving_tops_up_to_three_trials_pooled_over_runs(shop):
     shop.write({"v1": shop.endpoint()}, cases=3)
     runs.run("shop")
 
-    saved = promotions.save_baseline("production", runs.run("shop").run_id)
+    saved = baselines.save_baseline("production", runs.run("shop").run_id)
 
     assert shop.asked("chat") == {"q0": 3, "q1": 3, "q2": 3}
     store = open_store()
@@ -293,7 +293,7 @@ def test_a_write_is_not_repeated_to_top_up_a_baseline(shop):
     shop.write({"v1": shop.endpoint()}, cases=2)
     shop.breaks("chat", "q1", reply={"reply": "ok", "tool_calls": [{"name": "cancel_order"}]})
 
-    saved = promotions.save_baseline("production", runs.run("shop").run_id)
+    saved = baselines.save_baseline("production", runs.run("shop").run_id)
 
     assert shop.asked("chat") == {"q0": 3, "q1": 1}
     assert "write tool" in saved.warnings[0]

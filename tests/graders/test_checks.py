@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evalake.api.graders import assert_checks, check, run_checks
+from evalake import assert_checks, check, run_checks
 from evalake.errors import InputError
 from evalake.graders.language import FORMS
 from evalake.parsing.yaml import load_yaml

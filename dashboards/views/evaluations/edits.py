@@ -11,6 +11,7 @@ from evalake.api import editing
 from evalake.api.editing import Edit, Opened
 from evalake.dashboards import context, links, widgets
 from evalake.errors import InputError, KeyPath
+from evalake.evaluations.editing.edit import by_path
 from evalake.evaluations.editing.values import fingerprint, value_at, with_value
 
 
@@ -68,7 +69,7 @@ class Form:
             self.pending.version = opened.version
         self.locked = context.read_only() or self.edit.text is not None
         self.settings = opened.settings
-        for at, value in editing.by_path(self.edit.keys).items():
+        for at, value in by_path(self.edit.keys).items():
             self.settings = with_value(self.settings, at, value)
 
     def field(self, name: str, put: Callable[[Any], None]) -> dict[str, Any]:

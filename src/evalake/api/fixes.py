@@ -9,6 +9,7 @@ from evalake.api.runs import evaluation_of
 from evalake.diagnosis.fixes import file_hash
 from evalake.diagnosis.lines import spliced
 from evalake.errors import InputError
+from evalake.evaluations.editing.edit import Edit, Key
 from evalake.evaluations.workspace import Workspace
 from evalake.records.diagnoses import AppliedFix, Diagnosis
 
@@ -44,10 +45,10 @@ def apply_fix(diagnosis_id: str, *, workspace: WorkspaceLike = None) -> AppliedF
     return AppliedFix(diagnosis_id=diagnosis_id, case_id=diagnosis.case_id, files=files, fix=fix)
 
 
-def _edit(diagnosis: Diagnosis, workspace: Workspace) -> editing.Edit:
+def _edit(diagnosis: Diagnosis, workspace: Workspace) -> Edit:
     edits, name = diagnosis.fix.edits, diagnosis.variant_name
     if diagnosis.fix.kind == "test":
-        return editing.Edit(update_cases={diagnosis.case_id: {e.setting: e.value for e in edits}})
+        return Edit(update_cases={diagnosis.case_id: {e.setting: e.value for e in edits}})
     evaluation = evaluation_of(diagnosis, workspace)
     variant = evaluation.variant(name)
     # The fix was proved on all of the variant's settings, wherever they are written.
@@ -64,9 +65,9 @@ def _edit(diagnosis: Diagnosis, workspace: Workspace) -> editing.Edit:
         raise InputError(f"{diagnosis.path} has no `variants` to edit. {diagnosis.fix.summary}")
     if values and isinstance(written := evaluation.spec.variants[name], str):
         given = {key: value for key, value in values.items() if value is not None}
-        return editing.Edit(keys={("variants", name): {"model": written} | given}, prompts=prompts)
-    keys: dict[editing.Key, Any] = {("variants", name, key): v for key, v in values.items()}
-    return editing.Edit(keys=keys, prompts=prompts)
+        return Edit(keys={("variants", name): {"model": written} | given}, prompts=prompts)
+    keys: dict[Key, Any] = {("variants", name, key): v for key, v in values.items()}
+    return Edit(keys=keys, prompts=prompts)
 
 
 def _changed(what: str) -> InputError:

@@ -1,6 +1,5 @@
-"""Listing the graders, and running checks outside a run."""
+"""Listing the graders and the checks."""
 
-from evalake.graders.checks import CheckResult, assert_checks, check, run_checks
 from evalake.graders.reference import (
     CheckInfo,
     GraderInfo,
@@ -9,19 +8,6 @@ from evalake.graders.reference import (
     describe_grader,
 )
 from evalake.graders.registry import find_grader, grader_classes
-
-__all__ = [
-    "CheckInfo",
-    "CheckResult",
-    "GraderInfo",
-    "assert_checks",
-    "check",
-    "get_grader",
-    "graders_markdown",
-    "list_checks",
-    "list_graders",
-    "run_checks",
-]
 
 
 def list_graders() -> list[GraderInfo]:

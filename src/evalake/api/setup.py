@@ -10,10 +10,11 @@ from msgspec import Struct
 
 from evalake.api.common import WorkspaceLike
 from evalake.api.drafts import draft_cases
-from evalake.api.editing import Key, Opened
+from evalake.api.editing import Opened
 from evalake.api.editing.files import Placed, create_evaluation
 from evalake.api.probe import Probe, try_variant
 from evalake.errors import InputError, KeyPath, suggest
+from evalake.evaluations.editing.edit import Key
 from evalake.evaluations.editing.guard import refuse_references
 from evalake.evaluations.editing.paths import inside
 from evalake.evaluations.editing.secrets import model_origin, require_outside

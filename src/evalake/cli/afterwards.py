@@ -14,7 +14,7 @@ from evalake.cli.progress import showing_progress
 from evalake.errors import EvalakeError, InputError, Stopped
 
 if TYPE_CHECKING:
-    from evalake.api.promotions import SavedBaseline
+    from evalake.api.baselines import SavedBaseline
     from evalake.api.results import RunResult
     from evalake.api.runs import PreparedRun
     from evalake.api.terms import Terms
@@ -53,7 +53,7 @@ class Afterwards:
 
     def __post_init__(self) -> None:
         if self.save_baseline is not None:
-            from evalake.api.promotions import check_baseline_name
+            from evalake.api.baselines import check_baseline_name
 
             check_baseline_name(self.save_baseline)
 
@@ -113,7 +113,7 @@ class Afterwards:
         return document, code
 
     def _save(self, name: str, result: "RunResult", terms: "Terms") -> "SavedBaseline":
-        from evalake.api.promotions import save_baseline
+        from evalake.api.baselines import save_baseline
         from evalake.api.results import resume_command
 
         try:

@@ -4,9 +4,10 @@ import dataclasses
 
 import msgspec
 
+from evalake.api.baselines import save_baseline
 from evalake.api.change_tests import change_test, prepare_test
 from evalake.api.nights import advance_nightly, gate_night, plan_night
-from evalake.api.promotions import list_promotions, promote, save_baseline
+from evalake.api.promotions import list_promotions, promote
 from evalake.api.reviews import review
 from evalake.api.runs import load, prepare, run
 from evalake.api.terms import Terms

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from evalake.api import change_tests, promotions, runs
+from evalake.api import baselines, change_tests, runs
 from evalake.api.common import open_store
 from evalake.api.projects.changes import full_model_name
 from evalake.api.terms import Terms
@@ -93,7 +93,7 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
     evaluation = runs.load(inputs.evaluation, environment=inputs.environment)
     recorded = Path(inputs.baseline_file or cache_entry(inputs, job)["path"])
     if inputs.baseline_file or recorded.exists():
-        _check_baseline(promotions.import_baseline(recorded), evaluation, recorded)
+        _check_baseline(baselines.import_baseline(recorded), evaluation, recorded)
     stored = find_baseline(open_store(), evaluation.name, evaluation.environment.name, PRODUCTION)
     overrides = Overrides(
         system=read_text(Path(inputs.prompt_file)) if inputs.prompt_file else None,
@@ -117,7 +117,7 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
     return redact(test)
 
 
-def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> promotions.SavedBaseline:
+def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> baselines.SavedBaseline:
     """Run the production variant, and write it where the Actions cache will take it from."""
     for name in ("prompt_file", "model", "provider", "stage"):
         if getattr(inputs, name):
@@ -143,11 +143,11 @@ def record(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> promotio
             raise EvalakeError(
                 f"No baseline was recorded: {text.plural(errored, 'case')} errored. {causes[0]}"
             )
-        saved = promotions.save_baseline(
+        saved = baselines.save_baseline(
             PRODUCTION, result.run_id, on_progress=on_progress, **asdict(terms)
         )
     name = "/".join(filter(None, (evaluation.name, evaluation.environment.name, PRODUCTION)))
-    promotions.export_baseline(name, inputs.baseline_file or cache_entry(inputs, job)["path"])
+    baselines.export_baseline(name, inputs.baseline_file or cache_entry(inputs, job)["path"])
     summary = result.variants[0]
     said = (
         f"Recorded {variant} as production of {evaluation.name}. It passes {summary.passed:,} of"

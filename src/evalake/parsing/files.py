@@ -8,9 +8,9 @@ ENCODING = "utf-8-sig"
 MAX_TEXT_LENGTH = 50_000_000
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, newline: str | None = None) -> str:
     try:
-        with path.open(encoding=ENCODING) as file:
+        with path.open(encoding=ENCODING, newline=newline) as file:
             text = file.read(MAX_TEXT_LENGTH + 1)
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.") from None

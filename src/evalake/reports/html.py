@@ -15,19 +15,21 @@ _FILTERS = ("cost", "cut", "duration", "p_value", "plural", "points", "rate", "s
 
 def write_html(file: IO[str], template: str, **values: object) -> None:
     """Stream a template, escaping every value. Only scripts that carry its `nonce` can run."""
-    file.writelines(_environment().get_template(template).generate(nonce=token_hex(16), **values))
+    file.writelines(environment().get_template(template).generate(nonce=token_hex(16), **values))
 
 
 @cache
-def _environment() -> "Environment":
+def environment(*folders: Path) -> "Environment":
+    """The reports' templates and filters, after the templates of these folders."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    templates = Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
-    environment.filters.update({name: getattr(text, name) for name in (*_FILTERS, "score_change")})
-    return environment
+    templates.filters.update({name: getattr(text, name) for name in (*_FILTERS, "score_change")})
+    return templates

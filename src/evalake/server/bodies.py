@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from evalake.api.editing import as_data
 from evalake.errors import suggest
+from evalake.evaluations.editing.values import as_data
 from evalake.targets.spec import EndpointFormat
 
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"

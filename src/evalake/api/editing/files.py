@@ -14,15 +14,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalake.api import editing
 from evalake.api.common import WorkspaceLike, open_store
-from evalake.api.editing import Edit, Key, read_draft, require_version
+from evalake.api.editing import read_draft, require_version
 from evalake.datasets.appending import locked
 from evalake.errors import InputError, NotFoundError
 from evalake.evaluations.editing.draft import Draft
+from evalake.evaluations.editing.edit import Edit, Key, apply_edit, by_path
 from evalake.evaluations.editing.paths import folder_path, inside, move, relinked, slug, writing
 from evalake.evaluations.editing.secrets import forget_unused, save_secrets
 from evalake.evaluations.editing.text import to_yaml
+from evalake.evaluations.editing.values import as_data
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.records import Baseline, new_id, now
 from evalake.storage.files import write_atomically
@@ -65,15 +66,15 @@ def create_evaluation(
         if "dataset" not in settings:
             dataset = _free_path(inside(found, path.parent / "datasets" / f"{path.stem}.jsonl"))
             document["dataset"] = Path(os.path.relpath(dataset, path.parent)).as_posix()
-            rows = editing.as_data(list(map(dict, cases)))
+            rows = as_data(list(map(dict, cases)))
             others[dataset] = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         elif cases:
             raise InputError("Give cases or a dataset, not both.")
-        document = document | editing.as_data(dict(settings)) | {"name": name}
+        document = document | as_data(dict(settings)) | {"name": name}
         draft = Draft(found, path, to_yaml(document) + "\n", others)
         edit = Edit(secrets=dict(secrets or {}))
-        evaluation, tickets = editing.apply_edit(draft, None, edit, trusted, None)
-        save_secrets(evaluation, tickets, editing.by_path(edit.secrets))
+        evaluation, tickets = apply_edit(draft, None, edit, trusted, None)
+        save_secrets(evaluation, tickets, by_path(edit.secrets))
         draft.save()
     return _placed(draft, _inherited(name, found))
 

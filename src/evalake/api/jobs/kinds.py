@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import asdict
 
-from evalake.api import change_tests, diagnoses, promotions, runs
+from evalake.api import baselines, change_tests, diagnoses, runs
 from evalake.api.common import open_store
 from evalake.api.jobs.files import Job
 from evalake.api.results import RunResult
@@ -92,7 +92,7 @@ def baseline(
     environment: str | None = None,
 ) -> Work:
     """Run every case on one variant, by default production, and save that as a baseline."""
-    name = promotions.check_baseline_name(name)
+    name = baselines.check_baseline_name(name)
     evaluation = _load(job, workspace, file, environment)
     config = RunConfig(variants=(variant or default_variant(evaluation),))
     prepared = runs.prepare(evaluation, config, terms)
@@ -111,7 +111,7 @@ def baseline(
             for each in earlier
         ):
             return _run_outcome(result) | {"baseline": name, "warnings": []}
-        saved = promotions.save_baseline(
+        saved = baselines.save_baseline(
             name,
             result.run_id,
             spent_usd=result.run.cost_usd,

@@ -4,7 +4,6 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from evalake.api.editing import Edit, Key
 from evalake.api.projects import Project
 from evalake.api.projects.guard import (
     PARAMS,
@@ -15,6 +14,7 @@ from evalake.api.projects.guard import (
     refuse_reads,
 )
 from evalake.errors import InputError, SettingError
+from evalake.evaluations.editing.edit import Edit, Key
 from evalake.models.providers import split_name
 from evalake.parsing import vault
 from evalake.parsing.settings import build

@@ -192,7 +192,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show what differs between two variants."""
-    from evalake.api.change_tests import variant_diff
+    from evalake.api.diffs import variant_diff
     from evalake.cli.views.change_tests import show_parts
     from evalake.reports.change_test import diff_parts
 

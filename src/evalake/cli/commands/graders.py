@@ -8,7 +8,7 @@ from evalake.cli.app import app
 from evalake.cli.output import Json, print_json, say, table
 
 if TYPE_CHECKING:
-    from evalake.api.graders import GraderInfo
+    from evalake.graders.reference import GraderInfo
 
 
 @app.command(epilog="Example: evalake graders contains")

@@ -77,9 +77,9 @@ def export_baseline(
     as_json: Json = False,
 ) -> None:
     """Write a baseline to one small file, so that CI need not run production."""
-    from evalake.api import promotions
+    from evalake.api import baselines
 
-    baseline = promotions.export_baseline(name, path)
+    baseline = baselines.export_baseline(name, path)
     size = path.stat().st_size
     if as_json:
         return print_json({**msgspec.structs.asdict(baseline), "path": path, "bytes": size})
@@ -92,9 +92,9 @@ def import_baseline(
     as_json: Json = False,
 ) -> None:
     """Store an exported baseline here."""
-    from evalake.api import promotions
+    from evalake.api import baselines
 
-    baseline = promotions.import_baseline(path)
+    baseline = baselines.import_baseline(path)
     if as_json:
         return print_json(baseline)
     return say(f'Imported the baseline "{baseline.name}" of {baseline.evaluation}.')

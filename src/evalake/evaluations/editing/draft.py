@@ -20,6 +20,7 @@ from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import load_evaluation, read_spec
 from evalake.evaluations.source import Source
 from evalake.evaluations.workspace import Workspace
+from evalake.parsing.files import read_text
 from evalake.parsing.secrets import REFERENCE
 from evalake.records import content_hash
 
@@ -189,9 +190,4 @@ class Draft:
 
 def read_exactly(path: Path) -> str:
     """With its own line endings."""
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it again as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return read_text(path, newline="")

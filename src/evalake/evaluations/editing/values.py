@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from evalake.errors import InputError, KeyPath
+from evalake.parsing.json import MAX_DEPTH
 from evalake.parsing.text import fold
 
 # The keys of these are the user's own names, in which spelling matters.
@@ -72,3 +73,18 @@ def _short_for(at: KeyPath) -> str | None:
 def fingerprint(value: Any) -> str:
     """Equal for equal values, where `true` is not 1."""
     return json.dumps(value, sort_keys=True, default=str)
+
+
+def as_data(value: Any) -> Any:
+    """As plain JSON values, which is what a file can hold."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        level = [value := json.loads(text)]
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"This cannot be written to a file: {error}") from None
+    for _ in range(MAX_DEPTH // 2):
+        nested = (each for each in level if isinstance(each, dict | list))
+        level = [v for each in nested for v in (each.values() if type(each) is dict else each)]
+    if level:
+        raise InputError(f"A value nests more than {MAX_DEPTH // 2} levels deep.")
+    return value

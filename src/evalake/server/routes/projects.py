@@ -6,13 +6,13 @@ from typing import Any
 from fastapi import APIRouter, Depends, HTTPException
 
 from evalake.api import projects
-from evalake.api.editing import Edit, Key
 from evalake.api.editing.files import create_evaluation
 from evalake.api.jobs import list_jobs
 from evalake.api.projects.changes import save_headers
 from evalake.api.projects.deletion import delete_project as delete_everything
 from evalake.api.projects.guard import check_graders, check_model
 from evalake.errors import InputError, NotFoundError
+from evalake.evaluations.editing.edit import Edit, Key
 from evalake.server import bodies, replies
 from evalake.server.access import Caller, require_owner
 from evalake.server.ids import id_of
