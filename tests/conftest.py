@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -39,3 +40,22 @@ def project(tmp_path, monkeypatch, capsys):
     root.mkdir()
     monkeypatch.chdir(root)
     return Project(root, capsys)
+
+
+@pytest.fixture(autouse=True)
+def vault_file(tmp_path, monkeypatch):
+    """A developer's own vault is never read or written."""
+    path = tmp_path / "config" / "vault.json"
+    monkeypatch.setenv("EVALAKE_VAULT", str(path))
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if (path := next(filter(None, map(shutil.which, names)), None)) is None:
+        pytest.skip("needs Chromium: no `chromium` on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)

@@ -1,28 +1,27 @@
-import json
-import os
-import shutil
-import socket
-import subprocess
-from contextlib import ExitStack, contextmanager
-from itertools import takewhile
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+import streamlit as st
+from playwright.sync_api import expect
 
-from tests.support.project import COMMAND, wait_until
+from evalake.dashboards import context
+from evalake.evaluations.workspace import Workspace
+from tests.support.pages import drawn, serving
 
 PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    if path is None:
-        pytest.skip("needs Chromium: no `chromium` on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+@pytest.fixture
+def view(project):
+    st.cache_resource.clear()
+
+    def draw(name, read_only=False, **params):
+        context.configure(Workspace(project.root), read_only=read_only)
+        return drawn(name, **params)
+
+    return draw
 
 
 @pytest.fixture
@@ -47,23 +46,4 @@ def page(browser):
 def dashboard():
     """`dashboard(folder)` serves a workspace until the test ends, and returns the address."""
     with ExitStack() as stack:
-        yield lambda folder, **variables: stack.enter_context(_serving(folder, variables))
-
-
-@contextmanager
-def _serving(folder, variables):
-    command = [*COMMAND, "dashboard", "--port", "0", "--json"]
-    options = {"cwd": folder, "env": os.environ | variables, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, text=True, **options) as server:
-        try:
-            lines = takewhile(lambda line: line != "}\n", server.stdout)
-            url = json.loads("".join(lines) + "}")["url"]
-            wait_until(lambda: _listens(urlsplit(url).port))
-            yield url
-        finally:
-            server.kill()
-
-
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        yield lambda folder, **variables: stack.enter_context(serving(folder, **variables))

@@ -3,7 +3,7 @@
 import pytest
 
 from evalake.dashboards.views.evaluations import TABS
-from tests.dashboard.test_views import html, view as view
+from tests.support.pages import html
 
 KEY = "canary-7f3a91"
 FILES = {

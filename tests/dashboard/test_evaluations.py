@@ -3,7 +3,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.test_setup import MARKUP, choose, enter, press
+from tests.support.pages import MARKUP, choose, enter, press
 from tests.support.project import wait_until
 from tests.support.service import Service
 

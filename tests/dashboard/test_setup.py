@@ -3,11 +3,11 @@ import json
 from playwright.sync_api import expect
 
 import evalake
+from tests.support.langfuse import PUBLIC, SECRET, FakeLangfuse
+from tests.support.pages import MARKUP, choose, enter, press
 from tests.support.service import Response, Service, openai_reply
-from tests.traces.test_langfuse import PUBLIC, SECRET, FakeLangfuse
 
 KEY = "canary-${HOME}-7f3a91"
-MARKUP = "<img src=http://outside.invalid/a.png> ![b](http://outside.invalid/b.png)"
 DRAFTS = [
     {
         "title": title,
@@ -35,22 +35,8 @@ def model(request):
     return openai_reply({"score": 1, "pass": True, "reason": "Fine."})
 
 
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def enter(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.get_by_label(label, exact=True).blur()
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).click()
-    page.get_by_role("option", name=option).click()
-
-
-def test_from_an_empty_folder_to_a_first_baseline(project, dashboard, page, tmp_path):
-    url = dashboard(project.root, EVALAKE_VAULT=str(tmp_path / "vault.json"))
+def test_from_an_empty_folder_to_a_first_baseline(project, dashboard, page, vault_file):
+    url = dashboard(project.root)
     with Service(shop) as product, Service(model) as judge:
         page.goto(url)
         page.get_by_role("link", name="Set up your first evaluation").click()
@@ -98,7 +84,7 @@ def test_from_an_empty_folder_to_a_first_baseline(project, dashboard, page, tmp_
         "And boots?",
     ]
     assert not [p for p in project.root.rglob("*") if p.is_file() and b"canary" in p.read_bytes()]
-    assert list(json.loads((tmp_path / "vault.json").read_text()).values()) == [{product.url: KEY}]
+    assert list(json.loads(vault_file.read_text()).values()) == [{product.url: KEY}]
 
 
 def test_ticked_traces_from_langfuse_become_cases(project, dashboard, page):

@@ -1,42 +1,14 @@
 """Every view, drawn without a browser."""
 
 import pytest
-import streamlit as st
-from streamlit.testing.v1 import AppTest
 
 from evalake.api.common import open_store
 from evalake.dashboards import context, widgets
 from evalake.errors import InputError
-from evalake.evaluations.workspace import Workspace
 from evalake.records import Context, Message, ToolCall, Turn
 from evalake.records.nights import Night
+from tests.support.pages import html
 from tests.support.stored import TIMEOUT, answer, store_run
-
-
-def script(name):
-    from importlib import import_module
-
-    import_module(f"evalake.dashboards.views.{name}").page()
-
-
-@pytest.fixture
-def view(project):
-    """Draws a page with these parameters in its address."""
-    st.cache_resource.clear()
-
-    def draw(name, read_only=False, **params):
-        context.configure(Workspace(project.root), read_only=read_only)
-        app = AppTest.from_function(script, args=[name], default_timeout=120)
-        app.query_params.update(params)
-        app.run()
-        assert not app.exception, app.exception[0].message
-        return app
-
-    return draw
-
-
-def html(app):
-    return "".join(each.proto.body for each in app.get("html"))
 
 
 @pytest.mark.parametrize("name", ["overview", "matrix", "run", "case", "test"])
@@ -119,6 +91,17 @@ def test_a_failing_case_is_diagnosed_on_demand(project, view):
     next(each for each in app.button if each.label == "Diagnose it").click().run()
 
     assert "prompt issue (shown by experiment)" in html(app)
+
+
+def test_the_fresh_trials_that_confirmed_a_regression_can_be_read(project, view):
+    test = project("demo", "--json").json
+    suspect = test["regressions"][0]
+
+    shown = html(view("case", run=test["run_id"], case=suspect["case_id"], tab="trials"))
+
+    production, candidate = shown.partition("Fresh trials")[2].split(">candidate<")
+    assert production.count('"pill pass"') == suspect["production"]["passed"] > 0
+    assert candidate.count('"pill fail"') == suspect["candidate"]["failed"] > 0
 
 
 def test_a_read_only_dashboard_writes_nothing(project, view):

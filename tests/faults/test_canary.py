@@ -11,7 +11,6 @@ import streamlit as st
 from anyio.from_thread import start_blocking_portal
 from fastapi.testclient import TestClient
 from mcp import Client
-from streamlit.testing.v1 import AppTest
 
 import evalake
 from evalake.api.jobs import start_job, wait_for_job
@@ -21,6 +20,7 @@ from evalake.parsing import secrets, vault
 from evalake.server.app import PREFIX, build_app
 from evalake.server.keys import Keys
 from tests.faults.shop import RULE, TOOL
+from tests.support.pages import drawn
 from tests.support.service import Service, error_reply, openai_reply
 
 DOORS = ["key", "header", "query", "password", "env", "path", "vault", "judge", "code"]
@@ -162,12 +162,6 @@ def through_mcp(workspace):
             yield tool, result.content[0].text
 
 
-def page(name):
-    from importlib import import_module
-
-    import_module(f"evalake.dashboards.views.{name}").page()
-
-
 def through_pages(workspace):
     st.cache_resource.clear()
     context.configure(workspace, read_only=True)
@@ -177,9 +171,7 @@ def through_pages(workspace):
         *(("evaluations", {"tab": tab}) for tab in ("variants", "runs", "graders", "file")),
     ]:
         forget()
-        app = AppTest.from_function(page, args=[name], default_timeout=300)
-        app.query_params.update(params)
-        assert not app.run().exception
+        app = drawn(name, **params)
         yield f"{name} {params}", "".join(str(getattr(each, "proto", "")) for each in app.main)
 
 

@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
@@ -138,16 +137,9 @@ def test_a_big_run_is_never_held_in_memory_at_once():
 
 
 @pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_page()
-        browser.close()
+def page(browser):
+    with browser.new_context() as window:
+        yield window.new_page()
 
 
 def test_the_page_filters_sorts_and_opens_a_cell_beside_its_baseline(run, page):

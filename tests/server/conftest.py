@@ -51,8 +51,7 @@ class Api:
 
 
 @pytest.fixture
-def workspace(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("EVALAKE_VAULT", str(tmp_path / "vault.json"))
+def workspace(project, monkeypatch):
     for name in [name for name in os.environ if name.startswith("LANGFUSE_")]:
         monkeypatch.delenv(name)
     found = Workspace(project.root)

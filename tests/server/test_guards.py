@@ -159,7 +159,9 @@ def test_files_outside_the_workspace_are_not_read(project, api):
     api.refusal("GET", "/projects/..~2Fprivate.jsonl", status=404)
 
 
-def test_endpoint_headers_are_write_only_and_stay_with_their_address(project, api, elsewhere):
+def test_endpoint_headers_are_write_only_and_stay_with_their_address(
+    project, api, elsewhere, vault_file
+):
     def echo(request):
         return {"reply": f"You sent {request.headers['X-Token']}"}
 
@@ -179,7 +181,7 @@ def test_endpoint_headers_are_write_only_and_stay_with_their_address(project, ap
 
         api("PUT", "/projects/bot/endpoint-headers", {})
         assert api.wait(api("POST", "/projects/bot/try"))["result"]["reply"] == "You sent None"
-        assert CANARY not in (project.root.parent / "vault.json").read_text()
+        assert CANARY not in vault_file.read_text()
     api.refusal("PUT", "/projects/bot/endpoint-headers", {"headers": {"X": "${HOME}"}})
 
 

@@ -6,10 +6,10 @@ import evalake
 from evalake.api.jobs import get_job
 from evalake.server import work
 from evalake.server.keys import Keys
+from tests.support.langfuse import PUBLIC, SECRET, FakeLangfuse
 from tests.support.project import wait_until
 from tests.support.service import Service, openai_reply
 from tests.support.shop import BAD, CASES, GOOD, shop_model, write_shop
-from tests.traces.test_langfuse import PUBLIC, SECRET, FakeLangfuse
 
 
 def test_a_blocked_change_has_the_fields_that_ci_reads_and_ships_only_with_a_reason(shop, api):
