@@ -40,6 +40,18 @@ def test_production_answers_only_new_and_reworded_cases(shop):
     assert reuse.saved_usd == pytest.approx(0.04)
 
 
+def test_a_case_that_now_fails_at_times_is_named_when_too_few_trials_are_stored_to_tell(shop):
+    shop.write({"v1": shop.endpoint()}, cases=3)
+    shop.store_production()
+    shop.script = lambda who, question, nth: "no" if question == "q1" and nth % 3 else "ok"
+
+    test = shop.test()
+
+    assert (test.verdict, [each.case_id for each in test.noise]) == ("ready", ["c1"])
+    [note] = [each for each in test.warnings if "(c1) passed every stored trial" in each]
+    assert note.endswith("--save-baseline production --trials 20")
+
+
 def test_a_changed_judge_grades_stored_answers_again_and_an_unchanged_one_is_not_paid(shop):
     shop.write(cases=3, **judged(shop))
     shop.store_production()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from shlex import quote
 
 from evalake.evaluations.evaluation import Evaluation
+from evalake.gate.decision import TOO_FEW_STORED
 from evalake.gate.rules import count, named
 from evalake.gate.sides import Sides
 from evalake.parsing.secrets import redact
@@ -12,6 +13,8 @@ from evalake.records.change_tests import ChangeTest
 
 STORED_TRIALS = 3
 """Fewer stored trials than this cannot tell noise from a break."""
+_TELLING_TRIALS = 20
+"""Enough to tell a case that always passed from one that passes half the time."""
 
 NOT_RESUMED = (
     "An earlier attempt at this test did not finish. Its answers were not used, because the"
@@ -65,6 +68,13 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
             f"Production has fewer than {STORED_TRIALS} stored trials of some cases, which makes"
             " noise slow to tell from a break. While it is deployed, store more:"
             f" {_saving(evaluation, test.baseline)} --trials {STORED_TRIALS}"
+        )
+    elif can_store and (shaky := [s.case_id for s in test.noise if s.reason == TOO_FEW_STORED]):
+        yield (
+            f"{count(len(shaky), 'case')}{named(shaky)} passed every stored trial of production and"
+            " failed more than once now. So few trials cannot show whether that is new. While"
+            " production is deployed, store more:"
+            f" {_saving(evaluation, test.baseline)} --trials {_TELLING_TRIALS}"
         )
     if test.rerun == "candidate" and (
         errored := sum(each.production_label == "errored" for each in test.changes)

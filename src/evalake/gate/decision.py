@@ -32,6 +32,9 @@ DRIFT_TRIALS = 12
 MAX_DRIFT_TRIALS = 40
 DRIFT_PROBES = 8
 
+TOO_FEW_STORED = "it fails at times, and too few trials are stored to show whether that is new"
+_NO_DIFFERENCE = "fresh trials show no real difference"
+
 
 class Request(NamedTuple):
     """One fresh trial, freshly graded."""
@@ -222,21 +225,23 @@ class Decision:
         elif log_evidence(before, after) >= self._confirm_at:
             inquiry.close("confirmed", "fresh trials confirm it")
         elif self._clears(before, after):
-            inquiry.close("noise", "fresh trials show no real difference")
+            inquiry.close("noise", _NO_DIFFERENCE)
+        elif not self._both_sides and self._cannot_confirm(before, after):
+            only_now = after[1] and not before[1]
+            inquiry.close("noise", TOO_FEW_STORED if only_now else _NO_DIFFERENCE)
         elif sum(after) >= self._max_trials:
             inquiry.close("unconfirmed", f"{sum(after)} fresh trials left it in doubt")
 
     def _clears(self, before: Tally, after: Tally) -> bool:
         if self._both_sides:
             return log_odds(before, after) < (CLEAR_BELOW if after[0] else CLEAR_NEVER_PASSED_BELOW)
-        # Stored trials never grow, so only the candidate's passes can clear it: when it does as
-        # well as they did, or when not even failing from here on would set it apart from them.
+        return after[0] > 0 and log_odds(before, after) < CLEAR_BELOW
+
+    def _cannot_confirm(self, stored: Tally, after: Tally) -> bool:
+        """Not even failing from here on would set it apart from stored trials, which never grow."""
         passes, fails = after
         at_worst = (passes, max(fails, MAX_TRIALS - passes))
-        return passes > 0 and (
-            log_odds(before, after) < CLEAR_BELOW
-            or log_evidence(before, at_worst) < self._confirm_at
-        )
+        return passes > 0 and log_evidence(stored, at_worst) < self._confirm_at
 
     def _watch_for_drift(self) -> None:
         """Follow the cases that production passed before and has failed ever since."""
