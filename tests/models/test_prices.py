@@ -2,9 +2,14 @@ import pytest
 
 from evalake.models import prices
 from evalake.models.model import Model
+from evalake.models.replies import Usage
 from evalake.models.spec import ModelSpec, Price
 from tests.models.support import complete, model_at
 from tests.support.service import Service, anthropic_reply, in_turn, openai_reply
+
+
+def cost_usd(name, input_tokens, output_tokens):
+    return prices.cost_of(Usage(input_tokens, output_tokens), prices.tiers_of(name))
 
 
 def test_litellm_still_ships_its_table_where_we_read_it():
@@ -14,18 +19,18 @@ def test_litellm_still_ships_its_table_where_we_read_it():
 
 
 def test_every_entry_of_the_table_can_be_read():
-    costs = [prices.cost_usd(name, 1000, 1000) for name in prices._table()]
+    costs = [cost_usd(name, 1000, 1000) for name in prices._table()]
 
     assert sum(cost is not None for cost in costs) > 3000
 
 
 @pytest.mark.parametrize("name", ["openai/local", "groq/gpt-4o-mini", "sample_spec", ""])
 def test_an_unknown_price_is_none(name):
-    assert prices.cost_usd(name, 10, 10) is None
+    assert cost_usd(name, 10, 10) is None
 
 
 def test_unknown_usage_has_no_cost():
-    assert prices.cost_usd("gpt-4o-mini", None, 10) is None
+    assert cost_usd("gpt-4o-mini", None, 10) is None
 
 
 OPENAI_USAGE = {
@@ -51,8 +56,8 @@ def test_cached_tokens_are_charged_once(name, reply):
 
 
 def test_a_long_prompt_costs_the_dearer_rate():
-    assert prices.cost_usd("gemini/gemini-2.5-pro", 100_000, 0) == pytest.approx(0.125)
-    assert prices.cost_usd("gemini/gemini-2.5-pro", 400_000, 0) == pytest.approx(1.0)
+    assert cost_usd("gemini/gemini-2.5-pro", 100_000, 0) == pytest.approx(0.125)
+    assert cost_usd("gemini/gemini-2.5-pro", 400_000, 0) == pytest.approx(1.0)
 
 
 def test_the_service_tier_sets_the_price():

@@ -5,9 +5,10 @@ from shlex import quote
 
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate.decision import TOO_FEW_STORED
-from evalake.gate.rules import count, named
+from evalake.gate.rules import named
 from evalake.gate.sides import Sides
 from evalake.parsing.secrets import redact
+from evalake.parsing.text import plural
 from evalake.records import Run
 from evalake.records.change_tests import ChangeTest
 
@@ -24,8 +25,8 @@ NOT_RESUMED = (
 
 def summary(test: ChangeTest, unscored: int) -> str:
     if test.verdict == "partial":
-        found = count(len(test.regressions), "regression")
-        return f"{found} in {test.cases:,} of {count(test.suite_cases, 'case')}. It cannot ship."
+        found = plural(len(test.regressions), "regression")
+        return f"{found} in {test.cases:,} of {plural(test.suite_cases, 'case')}. It cannot ship."
     reasons = [
         rule.detail
         if "." not in rule.rule
@@ -36,15 +37,15 @@ def summary(test: ChangeTest, unscored: int) -> str:
     if not reasons:
         allowed = len(test.regressions)
         reasons = [
-            f"{count(allowed, 'regression')} within the limit" if allowed else "no regression"
+            f"{plural(allowed, 'regression')} within the limit" if allowed else "no regression"
         ]
-        reasons[0] += f" in {count(test.cases - unscored, 'case')}"
+        reasons[0] += f" in {plural(test.cases - unscored, 'case')}"
         if unscored:
             reasons.append(f"{unscored:,} more could not be scored")
         if test.noise:
-            reasons.append(f"{count(len(test.noise), 'suspect')} cleared as noise")
+            reasons.append(f"{plural(len(test.noise), 'suspect')} cleared as noise")
     if test.drift:
-        reasons.append(f"production has drifted on {count(len(test.drift), 'case')}")
+        reasons.append(f"production has drifted on {plural(len(test.drift), 'case')}")
     text = "; ".join(reasons)
     return f"{text[0].upper()}{text[1:]}."
 
@@ -52,7 +53,7 @@ def summary(test: ChangeTest, unscored: int) -> str:
 def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
     if test.drift:
         yield (
-            f"Drift: production's own snapshot now fails {count(len(test.drift), 'case')} that it"
+            f"Drift: production's own snapshot now fails {plural(len(test.drift), 'case')} that it"
             " passed before, so something outside it has changed, such as the provider's model."
             f" To accept that, store it again: {_saving(evaluation, test.baseline)}"
         )
@@ -71,29 +72,29 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
         )
     elif can_store and (shaky := [s.case_id for s in test.noise if s.reason == TOO_FEW_STORED]):
         yield (
-            f"{count(len(shaky), 'case')}{named(shaky)} passed every stored trial of production and"
-            " failed more than once now. So few trials cannot show whether that is new. While"
-            " production is deployed, store more:"
+            f"{plural(len(shaky), 'case')}{named(shaky)} passed every stored trial of production"
+            " and failed more than once now. So few trials cannot show whether that is new."
+            " While production is deployed, store more:"
             f" {_saving(evaluation, test.baseline)} --trials {_TELLING_TRIALS}"
         )
     if test.rerun == "candidate" and (
         errored := sum(each.production_label == "errored" for each in test.changes)
     ):
         yield (
-            f"Production's stored trials of {count(errored, 'case')} errored, and it cannot be run"
+            f"Production's stored trials of {plural(errored, 'case')} errored, and it cannot be run"
             f" again here. While it is deployed, store it again:"
             f" {_saving(evaluation, test.baseline)}"
         )
     if new := test.counts["new"]:
         yield (
-            f"Production has no answer to {count(new, 'new or re-worded case')}, so only the"
+            f"Production has no answer to {plural(new, 'new or re-worded case')}, so only the"
             " absolute rules judged them."
         )
 
 
 def not_evaluated(case_ids: Sequence[str]) -> str:
     return (
-        f"No grader applied to {count(len(case_ids), 'case')}{named(case_ids)}, so no rule covers"
+        f"No grader applied to {plural(len(case_ids), 'case')}{named(case_ids)}, so no rule covers"
         " them. Give each a check, or give the evaluation a grader."
     )
 

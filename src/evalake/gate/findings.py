@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from evalake.comparison.changes import compare_results
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.gate.pairs import Pair
-from evalake.parsing.text import as_text
+from evalake.parsing.text import as_text, excerpt
 from evalake.records import PASSING, Case, GradedTrial, Result, Run
 from evalake.records.change_tests import CaseChange, CaseKind, FailedGrade, Suspect, TagRow
 from evalake.storage.frames import rows_of
@@ -76,7 +76,7 @@ class Findings:
         }
         for graded in self.graded(found):
             suspect, transcript = found[graded.trial.case_id], graded.trial.transcript
-            output = _kept(transcript.output or "", _KEPT_TEXT)
+            output = excerpt(transcript.output or "", _KEPT_TEXT)
             if graded.trial.variant == self.production:
                 if suspect.production_output is None or graded.label in PASSING:
                     suspect.production_output = output
@@ -84,9 +84,9 @@ class Findings:
                 asked = [m.content for m in transcript.messages if m.role == "user"]
                 given = self.cases[suspect.case_id].get("input")
                 text = "\n".join(asked) or ("" if given is None else as_text(given))
-                suspect.input, suspect.candidate_output = _kept(text, _KEPT_TEXT), output
+                suspect.input, suspect.candidate_output = excerpt(text, _KEPT_TEXT), output
                 suspect.failed_grades = [
-                    FailedGrade(grade.grader, _kept(grade.reason, _KEPT_REASON))
+                    FailedGrade(grade.grader, excerpt(grade.reason, _KEPT_REASON))
                     for grade in graded.grades
                     if grade.status == "failed"
                 ]
@@ -120,7 +120,7 @@ class Findings:
                     candidate_label=after.label,
                     production_score=before.score if before else None,
                     candidate_score=after.score,
-                    note=_kept(note, _KEPT_REASON),
+                    note=excerpt(note, _KEPT_REASON),
                 )
             )
         return changes
@@ -175,7 +175,3 @@ def by_tag(changes: Sequence[CaseChange]) -> list[TagRow]:
 def mean(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None
-
-
-def _kept(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.gate.pairs import Outcome, Pair
+from evalake.parsing.text import plural
 from evalake.records import PASSING
 from evalake.records.change_tests import Rule, Slide
 
@@ -45,7 +46,7 @@ def regression_rule(
         "regression": [each for each in mine if each not in unsure],
         "unconfirmed regression": [each for each in mine if each in unsure],
     }
-    found = " and ".join(count(len(ids), noun) + named(ids) for noun, ids in groups.items() if ids)
+    found = " and ".join(plural(len(ids), noun) + named(ids) for noun, ids in groups.items() if ids)
     detail = f"{found or 'no regression'}, {allowance.limit} allowed"
     return _rule(allowance.rule, len(mine) <= allowance.limit, detail)
 
@@ -53,7 +54,7 @@ def regression_rule(
 def slide_rule(slide: Slide) -> Rule:
     if slide.delta is None or slide.score_delta is None:
         return _rule("slide", True, "no case was scored on both sides")
-    over = f"over {count(slide.cases, 'case')}"
+    over = f"over {plural(slide.cases, 'case')}"
     if slide.in_pass_rate:
         chance = f"one-sided p = {slide.drop_p_value:.2g}"
         why = "borne out by fresh trials" if slide.followed else chance
@@ -75,10 +76,6 @@ def absolute_rules(spec: GateSpec, pairs: Sequence[Pair]) -> Iterator[Rule]:
         tagged = [pair for pair in pairs if pair.tags and pair.has_tag([tag])]
         yield from _floors(f"tags.{tag}.", rule.min_score, rule.min_pass_rate, tagged)
     yield _errors(spec.max_errored, pairs)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _rule(name: str, passed: bool, detail: str) -> Rule:
@@ -112,7 +109,7 @@ def _floors(
             yield _undecided(prefix + name, f"no case was scored{named(unscored)}")
             continue
         value = _mean(after, name)
-        detail = f"{words} {value:.1%} over {count(len(after), 'case')}, {floor:.1%} needed"
+        detail = f"{words} {value:.1%} over {plural(len(after), 'case')}, {floor:.1%} needed"
         before = [p.production for p in pairs if p.production and p.production.score is not None]
         if value >= floor:
             yield _rule(prefix + name, True, detail)
@@ -134,7 +131,7 @@ def _mean(outcomes: Sequence[Outcome], rule: str) -> float:
 
 def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
     tagged = [pair for pair in pairs if pair.tags and pair.has_tag(tags)]
-    cases = f"{count(len(tagged), 'case')} tagged {' or '.join(tags)}"
+    cases = f"{plural(len(tagged), 'case')} tagged {' or '.join(tags)}"
     if not tagged:
         return _rule("must_pass_tags", True, f"no case is tagged {' or '.join(tags)}")
     if failed := [pair.case_id for pair in tagged if pair.candidate.failed_trials]:
@@ -147,10 +144,10 @@ def _must_pass(tags: Sequence[str], pairs: Sequence[Pair]) -> Rule:
 
 def _errors(limit: int, pairs: Sequence[Pair]) -> Rule:
     if unanswered := [pair.case_id for pair in pairs if pair.unanswered]:
-        detail = f"the candidate has no answer for {count(len(unanswered), 'case')}"
+        detail = f"the candidate has no answer for {plural(len(unanswered), 'case')}"
         return _undecided("max_errored", detail + named(unanswered))
     errored = [pair.case_id for pair in pairs if pair.errored]
-    detail = f"{count(len(errored), 'case')} errored{named(errored)}, {limit} allowed"
+    detail = f"{plural(len(errored), 'case')} errored{named(errored)}, {limit} allowed"
     if len(errored) > limit:
         return _undecided("max_errored", detail)
     if all(pair.candidate.score is None for pair in pairs):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from evalake.gate.findings import mean
-from evalake.gate.rules import count
+from evalake.parsing.text import plural
 from evalake.records import Result, Snapshot, VariantSummary
 from evalake.records.change_tests import ChangeTest, ModelFigures, ModelSwap
 
@@ -50,11 +50,11 @@ def model_swap(test: ChangeTest, before: ModelFigures, after: ModelFigures) -> M
     else:
         opening = f"Run the full suite before switching to {after.model}"
     earlier = before.passed if before.cases == after.cases else f"{before.passed} of {before.cases}"
-    facts = [f"it passes {after.passed} of {count(after.cases, 'case')} against {earlier}"]
+    facts = [f"it passes {after.passed} of {plural(after.cases, 'case')} against {earlier}"]
     if before.cost_per_pass_usd and after.cost_per_pass_usd is not None:
         change = after.cost_per_pass_usd / before.cost_per_pass_usd - 1
         more = f"{abs(change):.0%} {'more' if change > 0 else 'less'}"
         facts.append(f"a passing case costs {more if round(change, 2) else 'the same'}")
     if new_failures := test.counts.get("new_failure"):
-        facts.append(f"it has {count(new_failures, 'new failure')}")
+        facts.append(f"it has {plural(new_failures, 'new failure')}")
     return ModelSwap(production=before, candidate=after, sentence=f"{opening}; {', '.join(facts)}.")

@@ -11,9 +11,9 @@ from evalake.errors import InputError, Stopped
 from evalake.evaluations.evaluation import Evaluation
 from evalake.gate import advice
 from evalake.gate.reuse import Column, StoredTrials, columns_of
-from evalake.gate.rules import count
 from evalake.gate.sides import restored
 from evalake.models.session import Session
+from evalake.parsing.text import plural
 from evalake.records import Baseline, Case, Run, Snapshot
 from evalake.records.change_tests import ChangeTest
 from evalake.runner.plan import Plan
@@ -66,7 +66,7 @@ async def top_up(
         short = {i: n for i, n in asked.items() if i in trials.requests and trials.count(i) < n}
         if wrote := _wrote(variant, run, evaluation, store, set(short)) if run and short else ():
             warnings.append(
-                f"{count(len(wrote), 'case')} ran a write tool on your service, and got no more"
+                f"{plural(len(wrote), 'case')} ran a write tool on your service, and got no more"
                 f" trials. {SANDBOX}"
             )
         counts[variant.name] = {i: n for i, n in short.items() if i not in wrote}
@@ -118,7 +118,7 @@ async def top_up(
             f"{advice.stop(topped.stop_reason)} The baseline needs more trials, and was not saved."
         )
     if errored := sum(each.errored for each in topped.variants):
-        warnings.append(f"{count(errored, 'case')} errored in the baseline.")
+        warnings.append(f"{plural(errored, 'case')} errored in the baseline.")
     return topped, warnings
 
 

@@ -72,6 +72,7 @@ class Budget:
         self._released.clear()
 
     def check(self, next_usd: float = 0.0) -> None:
+        """Raise Stopped if that much more would pass `max_cost`."""
         if not self._fits(next_usd):
             raise Stopped(
                 f"the cost limit of ${self.max_cost:g} is reached: ${self.spent_usd:.4g} is spent"

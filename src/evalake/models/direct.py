@@ -20,7 +20,7 @@ _encode = msgspec.json.Encoder().encode
 
 class DirectClient:
     def __init__(self, name: str, route: Route, access: Access) -> None:
-        self._name, self.route, self._format = name, route, route.format
+        self._name, self.route = name, route
         self._keyless = bool(access.base_url) and not access.api_key
         headers = route.headers | access.headers
         self._chat = Address(route.chat_url, headers)
@@ -37,15 +37,15 @@ class DirectClient:
         if self.route.renames_max_tokens and "max_tokens" in params:
             params = dict(params)
             params.setdefault("max_completion_tokens", params.pop("max_tokens"))
-        write = self.route.write_request or self._format.write_request
+        write = self.route.write_request or self.route.format.write_request
         request = write(self._name, messages, params, reasoning)
         reply = await self._post(session, self._chat, request)
-        return self._format.read_reply(reply.body), reply.latency_ms
+        return self.route.format.read_reply(reply.body), reply.latency_ms
 
     async def embed(
         self, session: Session, texts: Sequence[str], params: dict[str, Any]
     ) -> tuple[bytes, float]:
-        if self._format is anthropic:
+        if self.route.format is anthropic:
             raise CallError("Anthropic has no embedding models")
         assert self._embeddings
         request = {"model": self._name, "input": texts, **params}

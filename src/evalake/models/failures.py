@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
 from evalake.errors import CallError
-from evalake.models.replies import excerpt
+from evalake.models.replies import gist
 from evalake.parsing.secrets import redact_error
 
 Kind = Literal[
@@ -58,7 +58,7 @@ class Failure(CallError):
 
 def failure_of(source: str, status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     """Read an error reply from `source`. The names of `headers` are in lower case."""
-    message = f"{source} answered {status}: {excerpt(body)}"
+    message = f"{source} answered {status}: {gist(body)}"
     should_retry = headers.get("x-should-retry")
     wait_s = _retry_after(headers)
     kind: Kind

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from evalake.errors import CallError
-from evalake.models.replies import Answer, Usage, decode, excerpt
+from evalake.models.replies import Answer, Usage, decode, gist
 from evalake.records import Message, ToolCall
 
 _CONFIG = {
@@ -102,7 +102,7 @@ def write_request(
 def read_reply(body: bytes) -> Answer:
     reply = decode(body, _REPLY)
     if not reply.candidates and not reply.prompt_feedback.get("blockReason"):
-        raise CallError(f"the reply holds no answer: {excerpt(body)}")
+        raise CallError(f"the reply holds no answer: {gist(body)}")
     candidate = reply.candidates[0] if reply.candidates else _Candidate(finish_reason="SAFETY")
     texts, calls = [], []
     for part in candidate.content.parts:

@@ -12,7 +12,7 @@ from evalake.errors import SettingError
 from evalake.models import openai
 from evalake.models.failures import Failure, failure_of
 from evalake.models.providers import Access
-from evalake.models.replies import Answer, excerpt
+from evalake.models.replies import Answer, gist
 from evalake.parsing.secrets import protect
 from evalake.records import Message
 
@@ -132,7 +132,7 @@ class LiteLLMClient:
         if isinstance(error, _litellm().Timeout):
             return Failure("timeout", f"{self._model} timed out")
         if not isinstance(status, int):
-            return Failure("rejected", f"{self._model} failed: {excerpt(said)}")
+            return Failure("rejected", f"{self._model} failed: {gist(said)}")
         response = getattr(error, "response", None)
         headers = getattr(error, "litellm_response_headers", None) or getattr(
             response, "headers", {}

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from evalake.errors import CallError
-from evalake.models.replies import Answer, Usage, decode, excerpt
+from evalake.models.replies import Answer, Usage, decode, gist
 from evalake.parsing.text import as_text
 from evalake.records import Message, ToolCall
 
@@ -123,7 +123,7 @@ def read_reply(body: bytes) -> Answer:
     reply = decode(body, _REPLY)
     choice = reply.choices[0] if reply.choices else None
     if choice is None or choice.message is None or choice.finish_reason == "error":
-        raise CallError(f"the reply holds no answer: {excerpt(body)}")
+        raise CallError(f"the reply holds no answer: {gist(body)}")
     return _answer(choice.message, choice.finish_reason, reply)
 
 
@@ -136,14 +136,14 @@ def read_stream(body: bytes) -> Answer:
             break
         chunk = decode(data, _REPLY)
         if chunk.error:
-            raise CallError(f"the stream ended with an error: {excerpt(data)}")
+            raise CallError(f"the stream ended with an error: {gist(data)}")
         whole.usage, whole.model = chunk.usage or whole.usage, chunk.model or whole.model
         for choice in chunk.choices or ():
             if not choice.index:
                 deltas.append(choice.delta or choice.message or _Message())
                 finish_reason = choice.finish_reason or finish_reason
     if not deltas:
-        raise CallError(f"the stream holds no answer: {excerpt(body)}")
+        raise CallError(f"the stream holds no answer: {gist(body)}")
     if not (done or finish_reason):
         raise CallError("the stream broke off before the answer was complete")
     message = _Message(

@@ -26,22 +26,8 @@ _LONG_PROMPT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 _FREE_PROVIDERS = ("ollama", "lemonade")
 
 
-def cost_usd(
-    model_name: str,
-    input_tokens: int | None,
-    output_tokens: int | None,
-    cached_tokens: int = 0,
-    cache_write_tokens: int = 0,
-) -> float | None:
-    """What a call cost, or None when the price or a count is unknown.
-
-    `model_name` may lack its provider. `input_tokens` includes the cached ones.
-    """
-    usage = Usage(input_tokens, output_tokens, cached_tokens, cache_write_tokens)
-    return cost_of(usage, tiers_of(model_name))
-
-
 def cost_of(usage: Usage, tiers: Tiers) -> float | None:
+    """What a call cost, or None when the price or a count is unknown."""
     if not tiers or usage.input_tokens is None or usage.output_tokens is None:
         return None
     price = tiers[0][1]
@@ -59,6 +45,7 @@ def cost_of(usage: Usage, tiers: Tiers) -> float | None:
 
 @lru_cache(maxsize=1024)
 def tiers_of(model_name: str, service_tier: str = "") -> Tiers:
+    """`model_name` may lack its provider."""
     entry = table_entry(model_name)
     if "tiered_pricing" in entry:
         found = [(t["range"][0], _price(t)) for t in entry["tiered_pricing"] if "range" in t]

@@ -13,7 +13,7 @@ from evalake.records.transcripts import MAX_COUNT
 
 T = TypeVar("T")
 
-_EXCERPT_LENGTH = 400
+_GIST_LENGTH = 400
 
 
 class Usage(Struct, gc=False):
@@ -54,10 +54,10 @@ def decode(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
             return decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "it is not JSON"
-        raise CallError(f"the reply cannot be read ({cause}): {excerpt(body)}") from None
+        raise CallError(f"the reply cannot be read ({cause}): {gist(body)}") from None
 
 
-def excerpt(body: bytes) -> str:
+def gist(body: bytes) -> str:
     """One short line from a reply, with secrets masked: its error's message, if it has one."""
     text = body.decode(errors="replace")
     try:
@@ -68,5 +68,5 @@ def excerpt(body: bytes) -> str:
     except (msgspec.DecodeError, AttributeError, RecursionError):
         pass
     # Masked before it is cut, or half of a secret would survive.
-    line = " ".join(redact_error(text)[: 10 * _EXCERPT_LENGTH].split())
-    return line[:_EXCERPT_LENGTH] + "..." if len(line) > _EXCERPT_LENGTH else line or "(empty)"
+    line = " ".join(redact_error(text)[: 10 * _GIST_LENGTH].split())
+    return line[:_GIST_LENGTH] + "..." if len(line) > _GIST_LENGTH else line or "(empty)"

@@ -57,10 +57,6 @@ class Session:
         if self._answered:
             self._answered.paid_usd = (self._answered.paid_usd or 0.0) + (cost_usd or 0.0)
 
-    def check_budget(self) -> None:
-        """Raise Stopped if more than `max_cost` is spent."""
-        self.budget.check()
-
     @asynccontextmanager
     async def budgeted(self, payer: Hashable) -> AsyncIterator[None]:
         """Hold money for one call whose cost is only known from its answer, or raise Stopped.

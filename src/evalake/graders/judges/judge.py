@@ -121,7 +121,7 @@ class FunctionJudge(Judge):
         self, question: Question[Any], services: Services, record: Callable[[Call], None]
     ) -> dict[str, Any]:
         async def complete(messages: list[Message]) -> Completion:
-            services.session.check_budget()
+            services.session.budget.check()
             try:
                 raw = await asyncio.to_thread(
                     self.function,
