@@ -42,6 +42,18 @@ def test_an_errored_safety_case_is_not_covered_by_max_errored(shop):
     assert shop.test(candidate="v2").verdict == "undecided"
 
 
+def test_a_mistyped_tag_is_pointed_out(shop):
+    gate = {"tags": {"refund": {"min_pass_rate": 1}, "unused": {"min_pass_rate": 1}}}
+    shop.write(cases=shop.cases(2, c1={"tags": ["Refunds", "saftey"]}), gate=gate)
+
+    notes = [each for each in shop.test(candidate="v2").warnings if "is tagged" in each]
+
+    assert [each.split('"')[1::2] for each in notes] == [
+        ["safety", "saftey"],
+        ["refund", "Refunds"],
+    ]
+
+
 @pytest.mark.parametrize("bar", [{"min_pass_rate": 1}, {"min_score": 0.5}, {"max_regressions": 0}])
 def test_a_tags_rule_is_undecided_when_its_only_case_errored(shop, bar):
     gate = {"max_errored": 3, "tags": {"refunds": bar}}

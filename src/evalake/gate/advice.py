@@ -1,6 +1,7 @@
 """What a change test tells its reader: why the verdict is what it is, and what to do next."""
 
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from shlex import quote
 
 from evalake.evaluations.evaluation import Evaluation
@@ -51,6 +52,7 @@ def summary(test: ChangeTest, unscored: int) -> str:
 
 
 def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
+    yield from _mistyped_tags(evaluation)
     if test.drift:
         yield (
             f"Drift: production's own snapshot now fails {plural(len(test.drift), 'case')} that it"
@@ -134,6 +136,18 @@ def stop(reason: str | None) -> str:
 
 def resumed(run: Run) -> str:
     return f"Carried on from the unfinished attempt of {run.started_at:%Y-%m-%d %H:%M} UTC."
+
+
+def _mistyped_tags(evaluation: Evaluation) -> Iterator[str]:
+    gate = evaluation.spec.gate
+    used = {tag.casefold(): tag for case in evaluation.cases for tag in case.tags}
+    for tag in dict.fromkeys((*gate.must_pass_tags, *gate.tags)):
+        near = get_close_matches(tag.casefold(), used, n=1, cutoff=0.8)
+        if near and tag.casefold() not in used:
+            yield (
+                f'No case is tagged "{tag}", so the gate\'s rule for it checked nothing.'
+                f' Did you mean "{used[near[0]]}"?'
+            )
 
 
 def _again(target: str) -> str:
