@@ -271,3 +271,9 @@ def test_no_number_format_loses_a_digit_or_a_sign(load, tmp_path):
 
 def test_among_many_cases_named_sum_none_is_taken_for_a_total(load):
     assert len(load("a.csv", "input,expected\n" + "sum,3\n" * 30 + "sum,90")) == 31
+
+
+def test_a_row_of_groups_as_wide_as_the_header_is_a_title(load):
+    (case,) = load("a.csv", "Asked,Wanted\ninput,expected\nHi,Hello\n")
+
+    assert (case.get("input"), case.get("expected")) == ("Hi", "Hello")

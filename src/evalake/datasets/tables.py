@@ -39,9 +39,11 @@ def find_header(sample: Sequence[Line], names: Collection[str]) -> int:
     counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in sample]
     candidates = range(min(len(sample), MAX_TITLE_ROWS + 1))
     for i in candidates:
-        if not count_known(sample[i][1], names):
+        if not (known := count_known(sample[i][1], names)):
             continue
         if i == 0 or counts[i] > max(counts[:i]):
+            return i
+        if i == 1 and known == counts[i] > 1:  # under a row that names groups of columns
             return i
         # In one column, only a gap or a phrase tells a title from a header.
         set_apart = sample[i][0] > sample[i - 1][0] + 1 or " " in "".join(sample[0][1]).strip()
