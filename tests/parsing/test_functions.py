@@ -99,3 +99,9 @@ def test_packages_with_one_name_do_not_collide(tmp_path, with_init):
         )
 
     assert [load_function("bot.py:reply", tmp_path / side)() for side in "aba"] == list("aba")
+
+
+@pytest.mark.parametrize("where", ["a" * 300 + ".py", "a" * 300, "a\0.py"])
+def test_a_name_that_no_file_can_have_is_refused(tmp_path, where):
+    with pytest.raises(SettingError, match=r"too long|must name a file"):
+        load_function(f"{where}:reply", tmp_path)

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from evalake.errors import SettingError, suggest
+from evalake.parsing.text import show
 from evalake.records import content_hash
 
 _lock = RLock()
@@ -88,9 +89,15 @@ def describe_error(error: BaseException) -> str:
 
 def _locate(reference: str, base_dir: Path) -> _Source:
     where, _, function = (part.strip() for part in reference.rpartition(":"))
-    if not where or not all(part.isidentifier() for part in function.split(".")):
+    if not where or "\0" in where or not all(part.isidentifier() for part in function.split(".")):
         raise SettingError(f'"{reference}" must name a file and a function, as in "bot.py:reply"')
-    base_dir = base_dir.resolve()
+    try:
+        return _source_at(where, function, base_dir.resolve())
+    except OSError as error:
+        raise SettingError(f"cannot read {show(where)}: {error.strerror}") from None
+
+
+def _source_at(where: str, function: str, base_dir: Path) -> _Source:
     if not where.lower().endswith(".py"):
         return _Source(_find(where, (base_dir,)), where, (base_dir,), function)
     file = (base_dir / where).resolve()
