@@ -191,10 +191,12 @@ def get_change_test(test_id: str = "last", *, workspace: WorkspaceLike = None) -
     store = open_store(workspace)
     if found := store.entries(ChangeTest, test_id=test_id):
         return with_diagnoses(found[-1], store)
-    listed = list_change_tests(None if test_id == "last" else test_id, limit=1, workspace=workspace)
+    listed = list_change_tests(workspace=workspace)
+    known = listed["test_id"]
+    if test_id != "last":
+        listed = listed.filter(pl.col("evaluation").str.to_lowercase() == pl.lit(test_id.lower()))
     if listed.height:
         return get_change_test(listed["test_id"][0], workspace=workspace)
-    known = list_change_tests(workspace=workspace)["test_id"]
     hint = suggest(test_id, known) if len(known) else "Start one with: evalake test FILE"
     raise NotFoundError(f'No change test "{test_id}". {hint}')
 

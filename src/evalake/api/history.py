@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 from msgspec import Struct
 
-from evalake.api.common import WorkspaceLike, open_store
-from evalake.errors import InputError, NotFoundError, suggest
+from evalake.api.common import WorkspaceLike, known_evaluation, open_store
+from evalake.errors import InputError
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.records import LINKED_KINDS, TREND_KINDS, Baseline, Run
 from evalake.stats import wilson_interval
@@ -193,8 +193,4 @@ def _runs_of(evaluation: str | None, workspace: WorkspaceLike) -> list[Run]:
     store = open_store(workspace)
     if (runs := store.runs(evaluation)) or evaluation is None:
         return runs
-    try:
-        return store.runs(evaluation_name(Workspace.find(workspace).locate_one(evaluation)))
-    except NotFoundError:
-        hint = suggest(evaluation, {run.evaluation for run in store.runs()})
-        raise NotFoundError(f'No evaluation is named "{evaluation}". {hint}') from None
+    return store.runs(known_evaluation(evaluation, workspace))
