@@ -126,6 +126,18 @@ def test_promoting_overrides_says_that_the_file_lacks_them(shop):
     assert diffs.variant_diff("shop")[0].before == "better"
 
 
+def test_promoting_says_when_the_files_are_no_longer_what_was_tested(shop):
+    shop.write()
+    shop.store_production()
+    assert promotions.promote(shop.test(commit="abc123", note="Why").test_id).warnings == []
+    test = shop.test()
+    shop.write({"v1": shop.model(system="untested")})
+
+    [warning] = promotions.promote(test.test_id).warnings
+
+    assert '"v1" has changed since it was tested (system)' in warning
+
+
 def test_a_baseline_is_not_topped_up_from_code_that_a_later_test_found_broken(shop):
     shop.write({"v1": shop.endpoint()})
     shop.store_production()

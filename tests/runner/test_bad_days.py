@@ -88,6 +88,7 @@ def test_a_change_test_and_its_promotion_outlive_a_full_disk(
                 break
             assert (output.code, "No space left" in output.err) == (3, True)
             assert project.sql("from baselines") == []
+            assert "production: v2" not in (project.root / "e.yaml").read_text()
         assert (output.code, files_that_fit > 0) == (0, True)
 
     assert project.sql("select verdict from change_tests") == [{"verdict": "ready"}]

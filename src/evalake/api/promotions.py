@@ -1,12 +1,18 @@
 """Making a tested candidate production, and what has been production before."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from evalake.api.baselines import SavedBaseline, has_nights, top_up_baseline
 from evalake.api.change_tests import get_change_test
-from evalake.api.common import WorkspaceLike, open_store
+from evalake.api.common import WorkspaceLike, known_evaluation, open_store
 from evalake.api.runs import evaluation_of
 from evalake.api.terms import Terms
 from evalake.errors import InputError
 from evalake.evaluations.evaluation import Evaluation
+from evalake.gate.diff import diff_variants
 from evalake.gate.production_line import with_production
 from evalake.gate.sides import find_baseline
 from evalake.gate.top_up import is_replaced_in_place
@@ -14,6 +20,7 @@ from evalake.records import Baseline
 from evalake.records.change_tests import PRODUCTION, ChangeTest
 from evalake.reports.files import replacing
 from evalake.runner.progress import OnProgress
+from evalake.storage.files import writing
 
 
 def promote(
@@ -47,7 +54,12 @@ def promote(
     )
     current = find_baseline(store, test.evaluation, test.environment, PRODUCTION)
     if current and current.test_id == test.test_id:
-        return SavedBaseline(baseline=current, warnings=["This test is production already."])
+        saved = SavedBaseline(baseline=current, warnings=["This test is production already."])
+        if test.overrides:  # they may have become a variant of their own since
+            return saved
+        # A promotion that was killed at its last step left the file behind.
+        with _naming_production(saved, evaluation, test.candidate_name):
+            return saved
     if current and current.created_at > test.created_at:
         saved.warnings.append("It was tested against a production that has been replaced since.")
     if run and test.candidate.target == "endpoint" and (later := _blocked_since(test, workspace)):
@@ -59,8 +71,9 @@ def promote(
     ):
         terms = Terms(allow_production=allow_production, max_cost=max_cost, concurrency=concurrency)
         top_up_baseline(saved, evaluation, run, [test.candidate], anchors, terms, on_progress)
-    _rewrite(saved, evaluation, test)
-    store.append(saved.baseline)
+    saved.warnings += _unlike_the_files(evaluation, test)
+    with _naming_production(saved, evaluation, test.candidate_name):
+        store.append(saved.baseline)
     return saved
 
 
@@ -70,7 +83,7 @@ def check_promotion(test: ChangeTest, reason: str | None) -> None:
         raise InputError(f"Test {test.test_id} {what}, and never ships. Test the full suite.")
     if test.verdict != "ready" and not (reason or "").strip():
         raise InputError(
-            f"Test {test.test_id} is {test.verdict}: {test.summary}"
+            f"Test {test.test_id} is {test.verdict}: {test.summary.rstrip('.')}."
             ' To promote it all the same, say why: --reason "..."'
         )
 
@@ -80,9 +93,10 @@ def list_promotions(
 ) -> list[Baseline]:
     """Every production that there has been, newest first."""
     entries = open_store(workspace).entries(Baseline, name=PRODUCTION)[::-1]
-    return [
-        b for b in entries if not evaluation or b.evaluation.casefold() == evaluation.casefold()
-    ]
+    if evaluation is None:
+        return entries
+    name = known_evaluation(evaluation, workspace, {each.evaluation for each in entries})
+    return [each for each in entries if each.evaluation.casefold() == name.casefold()]
 
 
 def _blocked_since(test: ChangeTest, workspace: WorkspaceLike) -> str | None:
@@ -95,20 +109,37 @@ def _blocked_since(test: ChangeTest, workspace: WorkspaceLike) -> str | None:
     return None
 
 
-def _rewrite(saved: SavedBaseline, evaluation: Evaluation, test: ChangeTest) -> None:
+def _unlike_the_files(evaluation: Evaluation, test: ChangeTest) -> Iterator[str]:
+    """How what will be deployed differs from what was tested."""
     name, file = test.candidate_name, evaluation.source.name
     if name not in evaluation.variants:
-        saved.warnings.append(f'{file} no longer has the variant "{name}", and was left as it is.')
+        yield f'{file} no longer has the variant "{name}", and was left as it is.'
         return
+    changes = diff_variants(test.candidate, evaluation.variant(name).snapshot)
     if test.overrides:
-        saved.warnings.append(
+        yield (
             f"{file} does not hold the overrides ({', '.join(test.overrides)}). Put them in"
-            f' "{name}",'
-            " or the next test will take their absence for a change."
+            f' "{name}", or the next test will take their absence for a change.'
         )
-    if evaluation.spec.production != name and len(evaluation.variants) > 1:
-        text, mode = evaluation.path.read_bytes().decode(), evaluation.path.stat().st_mode
-        with replacing(evaluation.path) as out:
-            out.write(with_production(text, name))
-        evaluation.path.chmod(mode)
-        saved.rewrote = file
+    elif edited := [each.setting for each in changes if each.setting not in ("commit", "note")]:
+        yield (
+            f'"{name}" has changed since it was tested ({", ".join(edited)}). Production is what'
+            " was tested: test the files again before you deploy them."
+        )
+
+
+@contextmanager
+def _naming_production(saved: SavedBaseline, evaluation: Evaluation, name: str) -> Iterator[None]:
+    """The file is written beside its place first, and replaced only if the block succeeds."""
+    path, variants = evaluation.path, evaluation.variants
+    if name not in variants or len(variants) == 1 or evaluation.spec.production == name:
+        yield
+        return
+    with replacing(path) as out:
+        with writing(path):
+            shutil.copymode(path, out.name)
+            out.write(with_production(path.read_bytes().decode(), name))
+            out.flush()
+            os.fsync(out.fileno())
+        yield
+    saved.rewrote = evaluation.source.name
