@@ -245,15 +245,15 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
     "Add a version": [http("POST /versions", project_id="job", system_prompt="Be brief.")],
     "Change a setting": [http("PUT /projects/job", description="{fresh}")],
     "Edit a case": [http("PUT /cases/job:{case}", title="{fresh}")],
-    "Edit a case inside a YAML file": [
-        script("save_edit", _retitle, "{inline}", "{case}", "{folder}"),
-        http("PUT /cases/{inline}:{case}", title="{fresh}"),
-    ],
     "Add a case": [
         cli(f"datasets add cases.jsonl {_FIELDS}"),
         python("add_case", "{folder}/cases.jsonl", _CASE),
         http("POST /datasets/job/cases", **_CASE),
         mcp("add_dataset_row", row=_CASE),
+    ],
+    "Edit a case inside a YAML file": [
+        script("save_edit", _retitle, "{inline}", "{case}", "{folder}"),
+        http("PUT /cases/{inline}:{case}", title="{fresh}"),
     ],
     "Prune": [
         cli("prune --older-than 0 --keep 2"),

@@ -51,7 +51,7 @@ def long_transcripts(folder: Path, url: str, cases: int, variants: int) -> None:
 
 def write_inline(folder: Path) -> str:
     """The same evaluation with its cases inside its own file. Returns its name."""
-    spec = json.loads((folder / "job.yaml").read_text())
+    spec = yaml.safe_load((folder / "job.yaml").read_text())
     spec |= {"name": "inline", "dataset": _read_rows(folder)}
     (folder / "inline.yaml").write_text(yaml.dump(spec, Dumper=yaml.CSafeDumper, sort_keys=False))
     return "inline"
