@@ -1,26 +1,20 @@
 """Answers that were made elsewhere: in a file of their own, or in the dataset itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from evalake.datasets import DatasetSpec, Row, read_rows
-from evalake.datasets.fields import SHAPES, scalar_text
-from evalake.errors import InputError, SettingError, suggest
+from evalake.datasets import DatasetSpec
+from evalake.errors import InputError, SettingError
 from evalake.parsing.messages import case_transcript, read_contexts
-from evalake.parsing.text import as_text, fold
+from evalake.parsing.text import as_text
 from evalake.records import Case, Transcript, content_hash
 from evalake.targets.base import Estimate, Variant, storable
+from evalake.targets.recordings import OWN_FIELDS, read_recording, title_of
 from evalake.targets.shelf import Shelf
 
 if TYPE_CHECKING:
     from evalake.models.session import Session
-
-Fields = dict[str, Any]
-
-_ANSWERS = ("output", "messages", "trace", "error")
-_OWN_FIELDS = ("output", "messages", "trace", "metrics", "tool_calls")
-_FIELDS = {fold(name): name for name in (*_OWN_FIELDS, "contexts", "error")}
 
 
 class OwnAnswers(Variant):
@@ -35,7 +29,7 @@ class OwnAnswers(Variant):
         return Estimate(0, 0.0)
 
     def request_hash(self, case: Case) -> str:
-        return content_hash([self._asked(case), [case.fields.get(name) for name in _OWN_FIELDS]])
+        return content_hash([self._asked(case), [case.fields.get(name) for name in OWN_FIELDS]])
 
     async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
         return storable(self._transcript(case, case))
@@ -56,7 +50,7 @@ class OwnAnswers(Variant):
 
     def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         # An `input` that is an object may hold a trace.
-        if self._known_names(cases).isdisjoint(_OWN_FIELDS) and not any(
+        if self._known_names(cases).isdisjoint(OWN_FIELDS) and not any(
             isinstance(case.get("input"), dict) for case in cases
         ):
             raise SettingError(
@@ -104,37 +98,16 @@ class RecordedAnswers(OwnAnswers):
 
     @property
     def _title(self) -> str:
-        return self._source.path or "the recording"
+        return title_of(self._source)
 
-    @cached_property
+    @property
     def _source_hash(self) -> str:
-        answers = self._answers
-        # One id at a time, so that a large recording is never encoded whole.
-        return content_hash({key: content_hash(answers.read_all(key)) for key in answers})
+        return self._answers.hash
 
     @cached_property
     def _answers(self) -> Shelf:
-        return Shelf(self._read())
-
-    def _read(self) -> Iterator[tuple[str, Fields]]:
-        source, context = self._source, self.context
-        id_field = source.id_field or "id"
-        names = _FIELDS | {fold(id_field): "id"}
-        columns: dict[str, str | None] = {}
         try:
-            for row in read_rows(source, context.base_dir, context.variables):
-                if not columns.keys() >= row.fields.keys():
-                    columns |= {key: names.get(fold(key)) for key in row.fields}
-                fields = _read_row(row, columns)
-                if case_id := fields.pop("id", ""):
-                    yield case_id, fields
-                elif any(value not in (None, "") for value in row.fields.values()):
-                    hint = "" if "id" in columns.values() else suggest(id_field, row.fields)
-                    hint = hint and f" Name its column with id_field. {hint}"
-                    raise InputError(f'{row.place}: this answer has no "{id_field}".{hint}')
-            if set(_ANSWERS).isdisjoint(columns.values()):
-                found = f"Its columns are {', '.join(columns)}." if columns else "It is empty."
-                raise InputError(f'{self._title} has no "output" or "messages". {found}')
+            return read_recording(self._source, self.context.base_dir, self.context.variables)
         except InputError as error:
             raise SettingError(str(error), ("recorded",)) from None
 
@@ -153,22 +126,3 @@ class LostAnswers(OwnAnswers):
 
     def _check_target(self, cases: Sequence[Case], calls: bool) -> None:
         """Nothing is read or called."""
-
-
-def _read_row(row: Row, columns: dict[str, str | None]) -> Fields:
-    fields = {}
-    for key, value in row.fields.items():
-        name = columns[key]
-        if name is None or value is None or (value == "" and name != "output"):
-            continue
-        try:
-            if name == "id":
-                value = scalar_text(value).strip()
-            elif name in SHAPES:
-                value = SHAPES[name](value)
-            if name == "contexts":
-                read_contexts(value)
-        except ValueError as error:
-            raise InputError(f'{row.place}, column "{key}": {error}') from None
-        fields[name] = value
-    return fields

@@ -5,10 +5,12 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from evalake.errors import StoreError
+from evalake.records import content_hash
 
 _IN_MEMORY_BYTES = 2**20
 
@@ -30,9 +32,6 @@ class Shelf:
                 place = tempfile.gettempdir()
                 raise StoreError(f"Cannot set answers aside in {place}: {error}.") from None
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._starts)
-
     def count(self, key: str) -> int:
         return len(self._starts.get(key, ()))
 
@@ -42,5 +41,10 @@ class Shelf:
             row: dict[str, Any] = pickle.load(self._file)
         return row
 
-    def read_all(self, key: str) -> list[dict[str, Any]]:
+    @cached_property
+    def hash(self) -> str:
+        # One id at a time, so that a large recording is never encoded whole.
+        return content_hash({key: content_hash(self._read_all(key)) for key in self._starts})
+
+    def _read_all(self, key: str) -> list[dict[str, Any]]:
         return [self.read(key, number) for number in range(self.count(key))]
