@@ -44,11 +44,12 @@ class Store(Manifests):
         return _narrow(self._scan(table, run, self._parts(table, run, case_ids)), None, case_ids)
 
     def cases(self, run: Run, case_ids: CaseIds = None) -> list[Case]:
-        pages = (
-            collect(_narrow(self._scan("cases", run, [path]), None, case_ids), path)
-            for path in self._parts("cases", run, case_ids)
-        )
-        return [row.case() for page in pages for row in rows_of(CaseRow, page)]
+        return list(self.iter_cases(run, case_ids))
+
+    def iter_cases(self, run: Run, case_ids: CaseIds = None) -> Iterator[Case]:
+        for path in self._parts("cases", run, case_ids):
+            page = collect(_narrow(self._scan("cases", run, [path]), None, case_ids), path)
+            yield from (row.case() for row in rows_of(CaseRow, page))
 
     def snapshots(self, run: Run) -> list[Snapshot]:
         return rows_of(Snapshot, collect(self.scan("variants", run), self.folder(run.run_id)))

@@ -7,10 +7,13 @@ from zipfile import ZipFile
 
 import pytest
 
+from evalake.api.common import open_store
 from evalake.api.comparisons import matrix
 from evalake.api.exports import export_matrix, export_run
 from evalake.cli.main import invoke
-from evalake.records import Grade, Message, ToolCall
+from evalake.errors import InputError
+from evalake.records import Grade, Message, Run, ToolCall, now
+from evalake.storage.writer import RunWriter
 from tests.support.stored import TIMEOUT, answer, grade, store_run
 
 MARKUP = '</script><!--<script><img src=x onerror="document.title=1"> | @team \x00\x1b'
@@ -120,6 +123,15 @@ def test_an_unknown_suffix_writes_nothing(run, capsys):
     assert invoke(["export", "last", "report.pdf"]) == 2
     assert ".html, .json, .jsonl, .xml, .md, .csv, .zip" in capsys.readouterr().err
     assert not Path("report.pdf").exists()
+
+
+def test_a_run_with_no_results_is_not_exported_as_an_empty_pass():
+    linked = Run(run_id="run-1", evaluation="e", kind="diagnosis", started_at=now())
+    with RunWriter(open_store(None), linked) as writer:
+        writer.commit()
+
+    with pytest.raises(InputError, match="no results"):
+        export_run("run-1", "junit.xml")
 
 
 def test_a_big_run_is_never_held_in_memory_at_once():

@@ -31,8 +31,8 @@ def behaviour(run: RunLike, baseline: RunLike, *, workspace: WorkspaceLike = Non
         raise InputError(
             f"Run {after.run.run_id} has several variants. Pick one: {':'.join(after.key)}"
         )
-    asked = {case.id: case.input_hash for case in store.cases(before.run)}
-    cases = [case for case in store.cases(after.run) if asked.get(case.id) == case.input_hash]
+    asked = {case.id: case.input_hash for case in store.iter_cases(before.run)}
+    cases = (case for case in store.iter_cases(after.run) if asked.get(case.id) == case.input_hash)
     kinds, warnings = _tool_kinds(found, after.run)
     compared = compare_behaviour(
         store, (before.run, before.variant), (after.run, after.variant), cases, kinds

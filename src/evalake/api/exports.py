@@ -5,6 +5,7 @@ from pathlib import Path
 
 from evalake.api.common import WorkspaceLike, open_store
 from evalake.api.comparisons import RunLike, select
+from evalake.comparison.columns import require_results
 from evalake.comparison.matrix import Matrix
 from evalake.errors import InputError
 from evalake.reports import matrices, runs
@@ -19,6 +20,7 @@ def export_run(run: RunLike, path: Path | str, *, workspace: WorkspaceLike = Non
     suffix = _suffix(path, [*runs.WRITERS, ".zip"])
     store = open_store(workspace)
     selection = select(store, run)
+    require_results(selection.run)
     with replacing(path, "wb" if suffix == ".zip" else "w") as file:
         runs.WRITERS.get(suffix, runs.write_zip)(file, store, selection)
     return path

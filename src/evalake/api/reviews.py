@@ -1,5 +1,6 @@
 """Reviews: a person's or an agent's rating of a result. They never change the run."""
 
+from itertools import islice
 from typing import Literal, get_args
 
 import polars as pl
@@ -74,15 +75,15 @@ def list_reviews(run: str = "last", *, workspace: WorkspaceLike = None) -> RunRe
     selection = store.resolve(run)
     current = current_reviews(store, selection.run)
     results = _results(store, selection.run, selection.variant)
-    keys = results.select("variant", "case_id").rows()
-    reviews = [current[key] for key in keys if key in current]
+    reviewed = results.filter(pl.col("case_id").is_in([case_id for _, case_id in current]))
+    reviews = [current[row[:2]] for row in reviewed.iter_rows() if row[:2] in current]
     ratings = [each.rating for each in reviews]
     good, bad = ratings.count("good"), ratings.count("bad")
     return RunReviews(
         run_id=selection.run.run_id,
         good=good,
         bad=bad,
-        to_review=len(keys) - good - bad,
+        to_review=len(results) - good - bad,
         reviews=reviews,
     )
 
@@ -95,8 +96,8 @@ def to_review(
     selection = store.resolve(run)
     rated = {key for key, each in current_reviews(store, selection.run).items() if each.rating}
     results = _results(store, selection.run, selection.variant)
-    rows = results.sort("score", nulls_last=True, maintain_order=True).rows()
-    return [Unreviewed(*row) for row in rows if row[:2] not in rated][:limit]
+    rows = results.sort("score", nulls_last=True, maintain_order=True).iter_rows()
+    return list(islice((Unreviewed(*row) for row in rows if row[:2] not in rated), limit))
 
 
 def current_reviews(store: Store, run: Run) -> dict[tuple[str, str], Review]:

@@ -51,6 +51,11 @@ def choose_columns(
     return columns
 
 
+def require_results(run: Run) -> None:
+    if not run.variants:
+        raise InputError(f"Run {run.run_id} is a {run.kind} run: it has trials, and no results.")
+
+
 def with_baselines(columns: Sequence[Column]) -> list[Column]:
     return [*columns, *(column.baseline for column in columns if column.baseline)]
 
@@ -61,8 +66,7 @@ def runs_of(columns: Sequence[Column]) -> list[Run]:
 
 def _columns_of(selection: Selection) -> list[Column]:
     run = selection.run
-    if not run.variants:
-        raise InputError(f"Run {run.run_id} is a {run.kind} run: it has trials, and no results.")
+    require_results(run)
     variants = [selection.variant] if selection.variant else [v.variant for v in run.variants]
     prefix = selection.baseline.name if selection.baseline else run.run_id
     return [Column(f"{prefix}:{variant}", run, variant) for variant in variants]

@@ -95,20 +95,19 @@ def _print_reviews(reviews: "Sequence[Review]") -> None:
 
 
 def _print_todo(run: str, limit: int, as_json: bool) -> None:
-    from evalake.api.reviews import to_review
+    from evalake.api.reviews import list_reviews, to_review
 
-    left = to_review(run)
+    count, first = list_reviews(run).to_review, to_review(run, limit=limit)
     if as_json:
-        print_json({"to_review": len(left), "results": left[:limit]})
-    elif not left:
+        print_json({"to_review": count, "results": first})
+    elif not count:
         say("Every result is reviewed.")
     else:
         rows = [
-            (each.case_id, each.variant, styled(each.label), score(each.score))
-            for each in left[:limit]
+            (each.case_id, each.variant, styled(each.label), score(each.score)) for each in first
         ]
         table(("case", "variant", "label", "score"), rows, right=["score"])
-        say_more(len(left) - limit)
+        say_more(count - limit)
 
 
 def _print_calibration(found: "Calibration", limit: int) -> None:

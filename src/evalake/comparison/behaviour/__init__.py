@@ -1,7 +1,7 @@
 """Two stored columns, compared by what they did rather than by what they scored."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from math import inf
@@ -43,14 +43,16 @@ def compare_behaviour(
     store: Store,
     baseline: tuple[Run, str],
     candidate: tuple[Run, str],
-    cases: Sequence[Case],
+    cases: Iterable[Case],
     tool_kinds: Mapping[str, str],
 ) -> Behaviour:
     """Each side is a run and one of its variants. Both must have been asked `cases` alike."""
-    expects = {case.id: Expects.of(case, tool_kinds) for case in cases}
+    expects, titles = {}, {}
+    for case in cases:
+        expects[case.id], titles[case.id] = Expects.of(case, tool_kinds), case.title
     before = _read(store, *baseline, expects, tool_kinds, None)
     after = _read(store, *candidate, expects, tool_kinds, before)
-    both = [case for case in cases if case.id in before.trials and case.id in after.trials]
+    both = {id_: titles[id_] for id_ in titles if id_ in before.trials and id_ in after.trials}
     lines = {measure: _line(measure, before, after, both) for measure in _PLACES}
     if not lines["new_writes"].cases:
         lines["new_writes"].after = None  # new against what?
@@ -89,9 +91,9 @@ def _read(
     return side
 
 
-def _line(measure: str, before: _Side, after: _Side, cases: Sequence[Case]) -> Line:
-    rows = [(c, before.recorded(measure, c.id), after.recorded(measure, c.id)) for c in cases]
-    paired = [(case, old, new) for case, old, new in rows if old and new]
+def _line(measure: str, before: _Side, after: _Side, titles: Mapping[str, str | None]) -> Line:
+    rows = [(id_, before.recorded(measure, id_), after.recorded(measure, id_)) for id_ in titles]
+    paired = [row for row in rows if row[1] and row[2]]
     olds = [_mean(old) for _, old, _ in paired or rows if old]
     news = [_mean(new) for _, _, new in paired or rows if new]
     line = Line(
@@ -112,11 +114,11 @@ def _line(measure: str, before: _Side, after: _Side, cases: Sequence[Case]) -> L
     line.cases_down = len(moves) - line.cases_up
     rose = sum(news) >= sum(olds)
     for move, n in nlargest(MOVED_CASES, moves, key=lambda m: ((m[0] > 0) == rose, abs(m[0]))):
-        case, old, new = paired[n]
+        id_, old, new = paired[n]
         example = max(new if move > 0 else old).example
         line.moved.append(
             MovedCase(
-                case_id=case.id, title=case.title, before=olds[n], after=news[n], example=example
+                case_id=id_, title=titles[id_], before=olds[n], after=news[n], example=example
             )
         )
     return line
