@@ -48,7 +48,8 @@ def run_section(name: str, scratch: Path, options: argparse.Namespace) -> None:
         case "listings":
             scale.listings(scratch, cases)
         case "features":
-            features(scratch, options.size, options.answers, options.interface, options.feature)
+            chosen = options.size, options.answers, options.interface, options.feature
+            features(scratch, *chosen, full=full)
         case "suite":
             _script(name, "--cases", cases * 10)
         case "dashboard":

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.features import workloads
+from benchmarks.features.bench import Bench
 from benchmarks.features.catalogue import FEATURES, SHORT_ONLY, SIZELESS
-from benchmarks.features.ways import Bench, Way
+from benchmarks.features.ways import Way
 from benchmarks.harness import Timing, duration, mock_service, row, table
 
 ANSWERS = {"short": workloads.short_answers, "long": workloads.long_transcripts}
@@ -56,17 +57,22 @@ def features(
     answers: Sequence[str],
     interfaces: Collection[str],
     wanted: Sequence[str],
+    full: bool = False,
 ) -> None:
-    """An empty choice means all. A feature is wanted when its name holds one of `wanted`."""
+    """An empty choice means all. A feature is wanted when its name holds one of `wanted`.
+
+    Long transcripts at the largest size take longer than all the rest, so they must be asked for.
+    """
     names = [n for n in FEATURES if not wanted or any(w.lower() in n.lower() for w in wanted)]
     if not names:
         raise SystemExit(f"No feature has such a name. Choose from: {', '.join(FEATURES)}")
     columns: dict[tuple[Size, str], Column] = {}
     with mock_service() as mock:
         for size, kind in product(sizes or SIZES, answers or ANSWERS):
-            through = interfaces or (
-                INTERFACES if size.cases * size.variants < CLI_ONLY_FROM else ["CLI"]
-            )
+            is_huge = size.cases * size.variants >= CLI_ONLY_FROM
+            if is_huge and kind == "long" and not (full or sizes or answers):
+                continue
+            through = interfaces or (["CLI"] if is_huge else INTERFACES)
             left_out = [*(SIZELESS if columns else ()), *(SHORT_ONLY if kind == "long" else ())]
             chosen = [
                 (name, way)

@@ -21,16 +21,15 @@ _WAIT = {"wait_s": 3_600}
 _EDITOR = "evaluations?file=job.yaml"
 _CASE = {"id": "{fresh}", "question": "Where is {fresh}?", "reworded": "Where?", "expected": "Ref"}
 _FIELDS = "id={fresh} question={fresh} reworded=Where expected=Ref"
-_RUN_FORMATS = ("html", "csv", "json", "jsonl", "xml", "md", "zip")
 
 
 def _grade_transcripts(path: str) -> None:
     evalake.EvalSuite(graders=[evalake.Contains()]).run(evalake.Dataset.from_path(path))
 
 
-def _export_matrix(run: str, old: str, folder: str, suffix: str) -> None:
+def _export_matrix(run: str, old: str, folder: str) -> None:
     matrix = evalake.matrix(run, baseline=old, workspace=folder)
-    evalake.export_matrix(matrix, f"{folder}/matrix.{suffix}")
+    evalake.export_matrix(matrix, f"{folder}/matrix.csv")
 
 
 def _retitle(evaluation: str, case_id: str, folder: str) -> None:
@@ -43,9 +42,10 @@ SIZELESS: dict[str, list[Way]] = {
     "Demo": [cli("demo ../{fresh}")],
     "New workspace": [cli("init ../{fresh}")],
     "Schema": [cli("schema")],
-    "List graders": [cli("graders"), script("list_graders", lambda: evalake.list_graders())],
-    "Check a reply": [script("check", lambda: evalake.check(['says "Ref"'], "Ref 123456"))],
+    "List graders": [cli("graders"), script(lambda: evalake.list_graders())],
+    "Check a reply": [script(lambda: evalake.check(['says "Ref"'], "Ref 123456"))],
     "Create a key": [cli("keys create {fresh}")],
+    "List keys": [cli("keys list")],
     "Who am I": [http("GET /me"), mcp("whoami")],
     "Set-up page": [page("setup")],
 }
@@ -68,7 +68,7 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
         cli("traces import {traces} --out {fresh}.jsonl"),
         python("import_traces", "{traces}", out="{folder}/{fresh}.jsonl"),
     ],
-    "Grade transcripts": [script("EvalSuite", _grade_transcripts, "{transcripts}")],
+    "Grade transcripts": [script(_grade_transcripts, "{transcripts}")],
     "Try a message": [
         cli("try job Hello"),
         python("try_evaluation", "job", "Hello"),
@@ -155,19 +155,23 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
         page(f"sql?query={_QUERY}"),
         mcp("sql", query=_QUERY),
     ],
+    "Export a run as .csv": [
+        cli("export {run} run.csv"),
+        python("export_run", "{run}", "{folder}/run.csv"),
+    ],
     **{
-        f"Export a run as .{suffix}": [
-            cli(f"export {{run}} run.{suffix}"),
-            python("export_run", "{run}", f"{{folder}}/run.{suffix}"),
-        ]
-        for suffix in _RUN_FORMATS
+        f"Export a run as .{suffix}": [cli(f"export {{run}} run.{suffix}")]
+        for suffix in ("html", "json", "jsonl", "xml", "md", "zip")
     },
+    "Export a matrix as .csv": [
+        cli("matrix {run} --baseline {old} --export matrix.csv"),
+        script(_export_matrix, "{run}", "{old}", "{folder}"),
+    ],
     **{
         f"Export a matrix as .{suffix}": [
-            cli(f"matrix {{run}} --baseline {{old}} --export matrix.{suffix}"),
-            script("export_matrix", _export_matrix, "{run}", "{old}", "{folder}", suffix),
+            cli(f"matrix {{run}} --baseline {{old}} --export matrix.{suffix}")
         ]
-        for suffix in ("html", "csv", "json", "md")
+        for suffix in ("html", "json", "md")
     },
     "Save a baseline": [
         cli("run job --variant m0 --save-baseline {fresh}"),
@@ -234,9 +238,9 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
         cli("list"),
         python("list_evaluations"),
         page(_EDITOR),
-        http("GET /projects"),
         mcp("list_evaluations"),
     ],
+    "List projects": [http("GET /projects"), mcp("list_projects")],
     "List runs": [cli("runs"), python("list_runs")],
     "List baselines": [cli("baselines"), python("list_baselines")],
     "List change tests": [cli("tests"), python("list_change_tests"), http("GET /change-tests")],
@@ -252,7 +256,7 @@ FEATURES: dict[str, list[Way]] = SIZELESS | {
         mcp("add_dataset_row", row=_CASE),
     ],
     "Edit a case inside a YAML file": [
-        script("save_edit", _retitle, "{inline}", "{case}", "{folder}"),
+        script(_retitle, "{inline}", "{case}", "{folder}"),
         http("PUT /cases/{inline}:{case}", title="{fresh}"),
     ],
     "Prune": [
