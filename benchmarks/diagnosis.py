@@ -1,6 +1,6 @@
 """How often diagnosis names a planted fault, what that costs, and whether its fixes hold.
 
-    uv run python -m benchmarks.diagnosis [--faults 200] [--seed 0] [--noise 0 0.1]
+    uv run python -m benchmarks.diagnosis [--faults 600] [--seed 0] [--noise 0 0.1]
 
 Each scenario is a real change test against a scripted model on loopback. Its candidate changes the
 prompt, the model, the parameters and the tools at once, and one to three of those changes are
@@ -80,12 +80,15 @@ class Scenario:
     after: dict
     faults: list[Fault]
     cases: list[str]
+    healthy: list[str]
 
     def passes(self, sent, case):
         return not any(case in fault.cases and fault.breaks(sent) for fault in self.faults)
 
 
-def scenario(rng, kinds, cases_each=None):
+def scenario(rng, kinds, sizes=None):
+    """`sizes` are the cases that each fault breaks. A case's text says nothing of its fault."""
+
     def line():
         return f"{rng.choice(VERBS).title()} the {' '.join(rng.sample(WORDS, rng.randint(4, 8)))}."
 
@@ -113,18 +116,19 @@ def scenario(rng, kinds, cases_each=None):
 
     lines, faults = ("added", "changed", "removed"), []
     several = {"pair": [lines, lines], "either": [lines, lines], "line+model": [lines, ["model"]]}
-    for number, kind in enumerate(kinds):
+    sizes = sizes or [rng.randint(1, 3) for _ in kinds]
+    cases = [f"case-{n}" for n in range(sum(sizes) + rng.randint(8, 30))]
+    healthy = rng.sample(cases, len(cases))
+    for kind, size in zip(kinds, sizes, strict=True):
         parts = several.get(kind, [[kind]])
-        cases = [f"broken-{number}-{n}" for n in range(cases_each or rng.randint(1, 3))]
-        faults.append(Fault(kind, [take(*each) for each in parts], cases))
-    cases = [case for fault in faults for case in fault.cases]
-    cases += [f"healthy-{n}" for n in range(rng.randint(8, 30))]
-    rng.shuffle(cases)
+        faults.append(Fault(kind, [take(*each) for each in parts], healthy[:size]))
+        del healthy[:size]
     return Scenario(
         side("old", old, tools, {"temperature": 0}),
         side("new", new, retooled, {"temperature": 0.9, "top_p": 0.5}),
         faults,
         cases,
+        healthy,
     )
 
 
@@ -218,7 +222,7 @@ def run(model, scene, tally, noise=0.0, seed=0):
             if found["fix"]["status"] == "confirmed":
                 if found["group"] not in applied:
                     applied[found["group"]] = apply(root, found["diagnosis_id"])
-                needed = [suspect.case_id, *(c for c in scene.cases if c.startswith("healthy"))]
+                needed = [suspect.case_id, *scene.healthy]
                 tally.confirmed += 1
                 holds = all(scene.passes(applied[found["group"]], case) for case in needed)
                 tally.confirmed_wrongly += not holds
@@ -274,9 +278,19 @@ def corrected_tests(seed, count=60):
     return count, len(fixes), lax
 
 
+def group_sizes(model, sizes, noise, seed):
+    """What a large group costs, and how often its sample hides a second cause."""
+    tally, rng = Tally(), random.Random(seed)
+    scenes = [scenario(rng, ["removed", "added"][: len(sizes)], sizes) for _ in range(20)]
+    spent = statistics.median(run(model, scene, tally, noise, seed) for scene in scenes)
+    exact = share(tally.exact_line, tally.line_regressions)
+    print(f"  {' + '.join(map(str, sizes)):<6} broken          median {spent} calls, exact {exact},"
+          f" {tally.confirmed_wrongly} confirmed wrongly")  # fmt: skip
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=600)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--noise", type=float, nargs="+", default=[0.0, 0.1])
     options = parser.parse_args()
@@ -299,10 +313,8 @@ def main():
                   f" 90th percentile {calls[len(calls) * 9 // 10]:.1f}")  # fmt: skip
             print(f"  fixes confirmed        {share(tally.confirmed, planted_ones)}")
             print(f"  ...failing if applied  {tally.confirmed_wrongly}")
-            for size in (1, 50):
-                scenes = [scenario(random.Random(n), ["removed"], size) for n in range(5)]
-                spent = [run(model, scene, Tally(), noise, options.seed) for scene in scenes]
-                print(f"  one cause, {size:>2} broken    median {statistics.median(spent)} calls")
+            for sizes in ([1], [50], [49, 1], [45, 5]):
+                group_sizes(model, sizes, noise, options.seed)
     tests, corrected, lax = corrected_tests(options.seed)
     print(f"\n{tests} wrong tests: {corrected} corrected, {lax} of which pass a wrong answer")
     print(f"{time.process_time():.0f} CPU-seconds")

@@ -34,6 +34,7 @@ def diagnose(
     judge: str | dict[str, Any] | None = None,
     budget: int | None = None,
     again: bool = False,
+    every_case: bool = False,
     allow_production: bool = False,
     max_cost: float | None = None,
     concurrency: int | None = None,
@@ -45,6 +46,7 @@ def diagnose(
     Experiments go between the variant and one that passes the case: `baseline` (a RUN), else
     production, else another variant of the run. A case that has a finished diagnosis keeps it,
     unless `again`. `budget` counts trials and votes. `judge` replaces the evaluation's.
+    In a large group a sample stands for the rest, unless `every_case` or `case_ids` is given.
     """
     store = open_store(workspace)
     column, test = _find(target, workspace)
@@ -52,7 +54,16 @@ def diagnose(
     if budget is not None and budget < 0:
         raise InputError(f"A budget is 0 or more. Got {budget}.")
     known = [] if again else diagnoses_of(store, *column).diagnoses
-    done = {each.case_id for each in known if each.finished and each.cause != "unknown"}
+    every_case = every_case or bool(case_ids)
+    # A sampled group is taken up whole: the trials that it has had are not paid for again.
+    sampled = {each.group for each in known if every_case and each.basis == "sample"}
+    done = {
+        each.case_id
+        for each in known
+        if each.finished
+        and each.cause != "unknown"
+        and not (each.basis == "sample" if case_ids else each.group in sampled)
+    }
     if open_ids := [case_id for case_id in wanted if case_id not in done]:
         evaluation = evaluation_of(column.run, workspace)
         spec = read_judge(judge) if judge else None
@@ -67,6 +78,7 @@ def diagnose(
             judge=spec,
             budget=budget,
             again=again,
+            every_case=every_case,
             allow_production=allow_production,
         )
         limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)

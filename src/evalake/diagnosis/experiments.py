@@ -1,16 +1,14 @@
 """Diagnosis by experiment: search one case, prove the fix, then try it on the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from evalake.diagnosis.changes import Changes, Kind, obeys
 from evalake.diagnosis.fixes import advice, on_case, tried_on_sample, variant_fix
+from evalake.diagnosis.groups import REPEATS, Explanation, Group, Keep
 from evalake.diagnosis.lab import Lab, Unscored
-from evalake.diagnosis.noise import Noise, count
+from evalake.diagnosis.noise import Noise
 from evalake.diagnosis.search import (
     NO_REPEAT,
     ControlFailed,
@@ -22,35 +20,19 @@ from evalake.diagnosis.search import (
 )
 from evalake.diagnosis.subjects import Subject
 from evalake.diagnosis.wording import how_to_undo, sentence, what_changed
-from evalake.errors import Stopped
-from evalake.records.change_tests import Counts
-from evalake.records.diagnoses import Cause, Diagnosis, Fix
+from evalake.records.diagnoses import Cause, Diagnosis
 from evalake.runner.progress import for_each
 from evalake.targets.variant import Variant
-
-Keep = Callable[[Subject, Diagnosis], None]
 
 _MOST_FAILED_CONTROLS = 3
 _SAMPLE = 3
 """Undoing a change mostly endangers the cases that it improved, and those are tried first."""
-_SURE = 8
-"""The odds at which a failure is taken to repeat."""
-_SHARES = 20
-"""The odds at which a case is taken to share a cause."""
 _CAUSES: dict[Kind, Cause] = {
     "prompt": "prompt_issue",
     "tool": "tool_issue",
     "model": "model_issue",
     "code": "unknown",
 }
-
-
-class _Explanation(NamedTuple):
-    changes: Changes
-    found: Found
-    diagnosis: Diagnosis
-    fix: Fix
-    """Before it says anything of one case."""
 
 
 class Experiments:
@@ -82,13 +64,19 @@ class Experiments:
                 subject.no_experiment = str(why)
             else:
                 failed_controls = 0
-                await self._try_on_others(explanation)
+                group = Group(self._lab, explanation, self._noise, self._settle)
+                await group.gather(list(self._pending.values()))
+                self._noise = group.noise
+
+    def _settle(self, subject: Subject, diagnosis: Diagnosis) -> None:
+        del self._pending[subject.case.id]
+        self._keep(subject, diagnosis)
 
     async def _screen(self) -> None:
         """In a noisy suite, first set aside, all at once, the failures that do not repeat."""
         lab, noise = self._lab, self._noise
         unsure = [each for each in self._pending.values() if not each.confirmed]
-        if len(unsure) >= _SURE * lab.records.unsteady:
+        if len(unsure) >= REPEATS * lab.records.unsteady:
             return
 
         async def repeat(subject: Subject) -> None:
@@ -96,8 +84,7 @@ class Experiments:
                 candidate = self._ready(subject).whole
                 case, fresh = subject.case, subject.fresh
                 if await lab.passes(candidate, case, noise, fresh, accept=NO_REPEAT, reject=2):
-                    del self._pending[case.id]
-                    self._keep(subject, _by_chance(NotRepeated(fresh)))
+                    self._settle(subject, _by_chance(NotRepeated(fresh)))
 
         await for_each(unsure, repeat, lab.linked.session.limits.concurrency)
 
@@ -115,7 +102,7 @@ class Experiments:
             self._lab.require(variant, subject.case)
         return self._changes
 
-    async def _explain(self, subject: Subject) -> _Explanation:
+    async def _explain(self, subject: Subject) -> Explanation:
         lab, production, changes = self._lab, self._production, self._ready(subject)
         try:
             search, found = await self._search(changes, subject)
@@ -151,7 +138,7 @@ class Experiments:
             finished=not lab.stopped,
         )
         self._keep(subject, diagnosis)
-        return _Explanation(changes, found, diagnosis, fix)
+        return Explanation(subject, changes, found, diagnosis, fix)
 
     async def _search(self, changes: Changes, subject: Subject) -> tuple[Search, Found]:
         search = Search(
@@ -163,100 +150,10 @@ class Experiments:
         )
         return search, await search.find()
 
-    async def _try_on_others(self, explanation: _Explanation) -> None:
-        lab, fixed = self._lab, explanation.changes.variant(explanation.found.kept)
-        tried: dict[str, Counts] = {}
-
-        async def once(subject: Subject) -> None:
-            with suppress(Inconclusive):
-                passed = await lab.trial(fixed, subject.case)
-                count(tried.setdefault(subject.case.id, Counts()), passed)
-
-        async def decide(subject: Subject) -> None:
-            counts = tried[subject.case.id]
-            with suppress(Inconclusive):
-                if await self._shares(explanation, subject, counts, alike, repeats):
-                    del self._pending[subject.case.id]
-                    proved = self._is_steady(subject, counts)
-                    self._keep(subject, _shared(explanation, counts, proved))
-
-        width = lab.linked.session.limits.concurrency
-        # If the budget ends the round, the cases that need no more trials are still kept.
-        with suppress(Stopped):
-            await for_each(list(self._pending.values()), once, width)
-        # The more other cases the fix helps, the less a pass of one more is likely to be luck.
-        helped = sum(each.passed for each in tried.values())
-        alike = max(1.0, (helped - 1) / (len(tried) - helped + 0.5))
-        # Noise makes about as many cases gain a pass as lose one.
-        repeats = max(1.0, helped / (lab.records.unsteady + 0.5))
-        waiting = [subject for subject in self._pending.values() if subject.case.id in tried]
-        with suppress(Inconclusive, Stopped):
-            await self._measure_luck(waiting[: helped // 4], self._noise.proof / alike)
-        await for_each(waiting, decide, width)
-
-    def _is_steady(self, subject: Subject, with_fix: Counts) -> bool:
-        return self._noise.for_case(subject.good, subject.bad).steady and not with_fix.failed
-
-    async def _measure_luck(self, subjects: Sequence[Subject], odds: float) -> None:
-        """A few more failures of the candidate can spare every case a second trial of the fix."""
-        for subject in subjects:
-            if not self._noise.steady or self._noise.odds(Counts(1, 0)) >= odds:
-                return
-            passed = await self._lab.trial(self._changes.whole, subject.case)
-            count(subject.fresh, passed)
-            self._noise = self._noise.after([], [Counts(passed, not passed)])
-
-    async def _shares(
-        self,
-        explained: _Explanation,
-        subject: Subject,
-        counts: Counts,
-        alike: float,
-        repeats: float,
-    ) -> bool:
-        """Whether the case passes with the fix, and needs every part of it.
-
-        `alike` are the odds beforehand that it passes, and `repeats` that it fails with no fix.
-        """
-        changes, (causes, kept, _) = explained.changes, explained.found
-        noise = self._noise.for_case(subject.good, subject.bad)
-
-        async def passes(taken: int, counts: Counts, accept: float, reject: float) -> bool:
-            variant = changes.variant(taken)
-            return await self._lab.passes(
-                variant, subject.case, noise, counts, accept=accept, reject=reject
-            )
-
-        if not await passes(kept, counts, 2, 4 * alike):
-            return False
-        if len(causes) > 1:
-            for cause in causes:
-                if await passes(kept | changes.put_back(cause), Counts(), 20, 50):
-                    return False
-        elif not subject.confirmed:
-            everything = kept | changes.put_back(causes[0])
-            if await passes(everything, subject.fresh, NO_REPEAT, _SURE / repeats):
-                return False
-        # The fix is proved already. Under noise, proving it again would take five trials a case.
-        odds = noise.proof if self._is_steady(subject, counts) else _SHARES
-        return await passes(kept, counts, odds / alike, 4 * alike)
-
 
 def _by_chance(why: NotRepeated) -> Diagnosis:
     fix = advice("unknown", "Nothing to put back: the case is flaky. Give it more trials.")
     return Diagnosis(cause="unknown", basis="experiment", evidence=sentence(str(why)), fix=fix)
-
-
-def _shared(explanation: _Explanation, counts: Counts, proved: bool) -> Diagnosis:
-    diagnosis, fix = explanation.diagnosis, explanation.fix
-    evidence = (
-        f'{what_changed(diagnosis.culprits)} That was found on the case "{diagnosis.group}".'
-        f" With the fix, this case passed {counts} new trials too."
-    )
-    if fix.status == "confirmed" and not proved:
-        detail = f'Replies vary, so that is no proof. It was proved on "{diagnosis.group}".'
-        fix = replace(fix, status="untested", detail=detail)
-    return replace(diagnosis, evidence=evidence, fix=on_case(fix, counts))
 
 
 def _why_not(production: Variant, candidate: Variant) -> str | None:

@@ -48,6 +48,8 @@ class Inquiry:
     budget: int | None = None
     again: bool = False
     """Reuse none of the trials and votes of earlier attempts."""
+    every_case: bool = False
+    """Let no sample stand for other cases."""
     allow_production: bool = False
 
 
@@ -76,6 +78,7 @@ async def run_inquiry(
         BUDGET + BUDGET_PER_CASE * len(subjects) if inquiry.budget is None else inquiry.budget,
         earlier,
         again=inquiry.again,
+        every_case=inquiry.every_case,
         allow_production=inquiry.allow_production,
     )
     progress = Progress(linked.run.run_id, "diagnosis", len(subjects))

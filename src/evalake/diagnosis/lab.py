@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property, partial
+from typing import Any
 
 from evalake.diagnosis.noise import Noise, settle
 from evalake.diagnosis.search import Inconclusive
@@ -31,10 +32,12 @@ class Lab:
         earlier: Sequence[Run],
         *,
         again: bool,
+        every_case: bool,
         allow_production: bool,
     ) -> None:
         self.records, self.linked, self.budget, self.again = records, linked, budget, again
         self.evaluation, self.candidate = records.evaluation, records.candidate
+        self.every_case = every_case
         self.spent = 0
         self.stopped = False
         """A trial was refused for want of budget."""
@@ -101,6 +104,6 @@ class Lab:
         raise Unscored(f"a trial could not be scored: {why.rstrip('.')}")
 
     async def passes(
-        self, variant: Variant, case: Case, noise: Noise, counts: Counts, **bounds: float
+        self, variant: Variant, case: Case, noise: Noise, counts: Counts, **bounds: Any
     ) -> bool:
         return await settle(noise, counts, partial(self.trial, variant, case), **bounds)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from evalake.records.change_tests import Counts
 
 MAX_REPEATS = 24
+PROOF = 1_000.0
+"""The odds at which a fix is said to make a case pass."""
+PROOF_LEAD = 4
+"""And how far its passes must outnumber its failures: a few steady trials can hide some noise."""
 
-_PROOF = 1_000.0
-_NOISY_PROOF = 6_000.0
 # Cases differ, so no number of trials pins one case's rate closer than this many flips would.
 _MOST_FLIPS = 4.0
 
@@ -60,14 +62,6 @@ class Noise(NamedTuple):
         """No trial has been seen to flip."""
         return max(self.good.flipped, self.bad.flipped) <= Flips().flipped
 
-    @property
-    def proof(self) -> float:
-        """The odds at which a fix is said to make a case pass.
-
-        Once any trial has flipped, luck is known to be possible, and more is asked.
-        """
-        return _PROOF if self.steady else _NOISY_PROOF
-
     def odds(self, counts: Counts) -> float:
         """How much likelier these trials are from settings that pass than from broken ones."""
         good = self.good.log_chance(counts.failed, counts.passed)
@@ -86,13 +80,14 @@ async def settle(
     *,
     accept: float = 20.0,
     reject: float = 20.0,
+    lead: int = 1,
 ) -> bool:
     """Whether the settings pass: trials are added to `counts` until the odds reach a bound.
 
     Settings that are still in doubt after `MAX_REPEATS` trials do not pass, nor do any whose
-    own trials do not favour passing, however low `accept` is.
+    passes are not `lead` more than their failures, however low `accept` is.
     """
-    while (odds := noise.odds(counts)) < max(accept, 2):
+    while (odds := noise.odds(counts)) < max(accept, 2) or counts.passed - counts.failed < lead:
         if odds <= 1 / reject or counts.passed + counts.failed >= MAX_REPEATS:
             return False
         count(counts, await trial())

@@ -8,7 +8,7 @@ from evalake.diagnosis.changes import altered, obeys, tool_name
 from evalake.diagnosis.corrections import corrected, saying
 from evalake.diagnosis.fixes import advice, on_case, tried_on_sample, variant_fix
 from evalake.diagnosis.lab import Lab
-from evalake.diagnosis.noise import Noise
+from evalake.diagnosis.noise import PROOF, PROOF_LEAD, Noise
 from evalake.diagnosis.opinion import Brief, Vote, ask_opinion
 from evalake.diagnosis.search import Inconclusive
 from evalake.diagnosis.subjects import Subject
@@ -115,6 +115,6 @@ async def _proved(lab: Lab, subject: Subject, fix: Fix, fixed: Variant) -> Fix:
     without, counts = subject.fresh, Counts()
     if not subject.confirmed and await lab.passes(lab.candidate, case, noise, without):
         raise Inconclusive(f"the case passed {without} new trials without it")
-    if not await lab.passes(fixed, case, noise, counts, accept=noise.proof):
+    if not await lab.passes(fixed, case, noise, counts, accept=PROOF, lead=PROOF_LEAD):
         return on_case(replace(fix, status="failed"), counts)
     return on_case(await tried_on_sample(lab, fix, fixed, noise), counts)

@@ -9,17 +9,25 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import accumulate
-from math import exp, log
+from math import exp, inf, log
+from operator import add
 from typing import NamedTuple
 
-from evalake.diagnosis.noise import Noise, count, settle
+from evalake.diagnosis.noise import PROOF, PROOF_LEAD, Noise, count, settle
 from evalake.records.change_tests import Counts
 
 MAX_TRIALS = 150
 NO_REPEAT = 20.0
 """The odds at which a failure is put down to chance."""
 
-_FIRST_GUESS = 0.55
+_DOUBTS = (0.15, 0.03, 0.003)
+"""How unsure a bisection may end. A lucky trial can mislead it, so each new start asks for more."""
+_WORTH_TRYING = 0.4
+"""The chance at which a change is tried alone."""
+_ALONE = 0.8
+"""The share of causes that are one change."""
+_NO_CHANGE = 3
+"""That no change breaks the case is this many times as likely as that a given one does."""
 _PROBABLY = 5.0
 """The odds that are enough for a step that a later one checks."""
 _LIKELY = 10.0
@@ -86,8 +94,8 @@ class Search:
             fixed = kept & ~self._put_back(cause)
             self._noise = self._known.after(*self.sorted_trials([*causes, cause], but=fixed))
             # A fix that works bears out both the cause and production. Only doubt pays for more.
-            if not await self._proves(fixed, reject=_PROBABLY):
-                if cause not in dropped and not await self._breaks(cause, 2, odds=200):
+            if not await self._proves(fixed, reject=20):
+                if cause not in dropped and await self._passes(cause, accept=2, reject=200):
                     dropped.add(cause)
                     continue
                 await self._require_control()
@@ -122,48 +130,62 @@ class Search:
             raise ControlFailed(f"production's settings passed only {self.seen[0]} new trials")
 
     async def _smallest(self, changes: list[int]) -> int:
-        # A lucky trial can send it the wrong way, so each new start asks for more.
-        for doubt in (0.05, 0.01, 0.001):
+        for doubt in _DOUBTS:
             found, rest = 0, changes
             while rest:
-                guess = await self._bisect(found, rest, _FIRST_GUESS)
-                if guess < len(rest) and await self._breaks(found | 1 << rest[guess], 2):
-                    return await self._without_spare_changes(found | 1 << rest[guess])
-                # It has a partner, or the guess was wrong.
-                position = await self._bisect(found, rest, 1 - doubt)
+                position, complete = await self._bisect(found, rest, doubt)
                 if position == len(rest):
                     break
-                if position == guess:
-                    found, rest = found | 1 << rest[position], rest[:position]
-                    if await self._breaks(found, 1 / doubt):
-                        return await self._without_spare_changes(found)
-            await self._require_failure(reject=1 / doubt)
+                found, rest = found | 1 << rest[position], rest[:position]
+                if complete:
+                    return await self._without_spare_changes(found)
+            await self._require_failure(reject=3 / doubt)
         raise Inconclusive("no set of the changes broke the case steadily")
 
-    async def _breaks(self, changes: int, accept: float, odds: float = 20) -> bool:
-        return not await self._passes(changes, accept, odds)
+    async def _bisect(self, base: int, changes: Sequence[int], doubt: float) -> tuple[int, bool]:
+        """The position of the change at which the case starts to fail; past the end if none.
 
-    async def _bisect(self, base: int, changes: Sequence[int], confidence: float) -> int:
-        """The position of the change at which the case starts to fail; past the end if none."""
+        And whether that change, added to `base`, breaks the case with no further partner.
+        """
         cuts = list(accumulate((1 << each for each in changes), int.__or__, initial=base))[1:]
+        alone = [base | 1 << each for each in changes]
+        while True:
+            enough, partnered = self._chances(cuts, alone)
+            chances = list(map(add, enough, partnered))
+            best = chances.index(max(chances))
+            if max(enough[best], partnered[best]) >= 1 - doubt:
+                return best, enough[best] > partnered[best]
+            # A change that fails alone is both in the right place and without a partner.
+            if enough[best] >= _WORTH_TRYING or chances[best] >= 1 - doubt / 2:
+                tried = alone[best]
+            else:
+                below = list(accumulate(chances[:-1]))
+                tried = cuts[min(range(len(cuts)), key=lambda at: abs(below[at] - 0.5))]
+            count(self.seen[tried], await self._trial(tried))
+
+    def _chances(self, cuts: list[int], alone: list[int]) -> tuple[list[float], list[float]]:
+        """By position, that the case starts to fail there: with no partner, and with one."""
         slip = max(self._noise.good.rate, _LEAST_NOISE)
         luck = min(max(self._noise.bad.rate, _LEAST_NOISE), 0.9 - slip)
         if luck <= 0:
             raise Inconclusive("the case is too unsteady")
         per_pass, per_failure = log((1 - slip) / luck), log(slip / (1 - luck))
-        while True:
-            # Each position further on turns one more cut from broken to passing.
-            tried = (self.seen.get(cut) or Counts() for cut in cuts)
-            steps = (each.passed * per_pass + each.failed * per_failure for each in tried)
-            scores = list(accumulate(steps, initial=0.0))
-            best = max(scores)
-            weights = [exp(score - best) for score in scores]
-            whole = sum(weights)
-            if 1 / whole >= confidence:
-                return scores.index(best)
-            below = list(accumulate(weights[:-1]))
-            middle = min(range(len(cuts)), key=lambda at: abs(below[at] - whole / 2))
-            count(self.seen[cuts[middle]], await self._trial(cuts[middle]))
+
+        def passing(changes: int) -> float:
+            counts = self.seen.get(changes) or Counts()
+            return counts.passed * per_pass + counts.failed * per_failure
+
+        # Each position further on turns one more cut from broken to passing.
+        first, *later, none = accumulate(map(passing, cuts), initial=0.0)
+        own = map(passing, alone[1:])
+        enough = [first, *(score - next(own) + log(_ALONE) for score in later), -inf]
+        # The first change has nothing before it to be its partner.
+        partnered = [-inf, *(score + log(1 - _ALONE) for score in later), none + log(_NO_CHANGE)]
+        top = max(*enough, *partnered)
+        weights = [exp(score - top) for score in (*enough, *partnered)]
+        whole = sum(weights)
+        chances = [weight / whole for weight in weights]
+        return chances[: len(enough)], chances[len(enough) :]
 
     async def _without_spare_changes(self, cause: int) -> int:
         for number in members(cause):
@@ -180,11 +202,11 @@ class Search:
 
     async def _proves(self, changes: int, reject: float = 200) -> bool:
         # Having found a cause makes it likelier than not that undoing it is enough.
-        return await self._passes(changes, accept=self._noise.proof / 2, reject=reject)
+        return await self._passes(changes, accept=PROOF / 2, reject=reject, lead=PROOF_LEAD)
 
-    async def _passes(self, changes: int, accept: float, reject: float) -> bool:
-        trial = partial(self._trial, changes)
-        return await settle(self._noise, self.seen[changes], trial, accept=accept, reject=reject)
+    async def _passes(self, changes: int, accept: float, reject: float, lead: int = 1) -> bool:
+        trial, counts = partial(self._trial, changes), self.seen[changes]
+        return await settle(self._noise, counts, trial, accept=accept, reject=reject, lead=lead)
 
     async def _trial(self, changes: int) -> bool:
         if self.trials >= MAX_TRIALS:

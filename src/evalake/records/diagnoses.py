@@ -21,8 +21,8 @@ Cause = Literal[
     "model_issue",
     "unknown",
 ]
-Basis = Literal["experiment", "inspection", "opinion", "none"]
-"""Shown by re-running the case, read off the stored trial, a model's opinion, or not known."""
+Basis = Literal["experiment", "sample", "inspection", "opinion", "none"]
+"""Shown by re-running the case, or others like it; read off the trial; a vote; or not known."""
 
 SETUP_CAUSES: tuple[Cause, ...] = (
     "run_broke",

@@ -14,6 +14,7 @@ CSV_COLUMNS = ("cause", "basis", "evidence", "fix", "fix_status")
 
 _BASES: dict[Basis, str] = {
     "experiment": "shown by experiment",
+    "sample": "inferred from experiments on other cases",
     "inspection": "read from the trial",
     "opinion": "a model's opinion",
     "none": "not determined",
@@ -104,9 +105,19 @@ def _card(group: list[Diagnosis]) -> Card:
         "passed" if lead.basis in ("experiment", "inspection") and not lead.needs_review else "warn"
     )
     cases = Field("Case" if len(group) == 1 else f"{len(group):,} cases", _cases(group))
-    return Card(
-        cause(lead).capitalize(), Toned(basis(lead), tone), [cases, *diagnosis_fields(lead)]
+    fields = [cases, *_inferred(group), *diagnosis_fields(lead)]
+    return Card(cause(lead).capitalize(), Toned(basis(lead), tone), fields)
+
+
+def _inferred(group: list[Diagnosis]) -> list[Field]:
+    if not (inferred := sum(each.basis == "sample" for each in group)):
+        return []
+    target = group[0].test_id or f"{group[0].run_id}:{group[0].variant}"
+    said = (
+        f"{inferred:,} of them were not run again, since the fix repaired every case of a varied"
+        f" sample. To try it on each: evalake diagnose {target} --every-case"
     )
+    return [Field("Inferred", said)]
 
 
 def _cases(group: list[Diagnosis]) -> str:

@@ -34,6 +34,9 @@ def diagnose(
     again: Annotated[
         bool, typer.Option("--again", help="Start afresh, reusing no diagnosis, trial or vote.")
     ] = False,
+    every_case: Annotated[
+        bool, typer.Option("--every-case", help="Try each fix on every case, not on a sample.")
+    ] = False,
     concurrency: Concurrency = None,
     max_cost: MaxCost = None,
     allow_production: AllowProduction = False,
@@ -55,6 +58,7 @@ def diagnose(
             judge=judge,
             budget=budget,
             again=again,
+            every_case=every_case,
             allow_production=allow_production,
             max_cost=max_cost,
             concurrency=concurrency,
