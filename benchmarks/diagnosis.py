@@ -228,7 +228,7 @@ def run(model, scene, tally, noise=0.0, seed=0):
                 tally.confirmed_wrongly += not holds
         tally.faults += len(met)
         tally.calls_per_cause += [test.diagnosis_calls / max(len(met), 1)] * len(met)
-        return test.diagnosis_calls
+        return test.diagnosis_calls if met else None
 
 
 def apply(root, diagnosis_id):
@@ -282,7 +282,8 @@ def group_sizes(model, sizes, noise, seed):
     """What a large group costs, and how often its sample hides a second cause."""
     tally, rng = Tally(), random.Random(seed)
     scenes = [scenario(rng, ["removed", "added"][: len(sizes)], sizes) for _ in range(20)]
-    spent = statistics.median(run(model, scene, tally, noise, seed) for scene in scenes)
+    calls = [run(model, scene, tally, noise, seed) for scene in scenes]
+    spent = statistics.median(filter(None, calls))  # under noise, the gate can miss a lone case
     exact = share(tally.exact_line, tally.line_regressions)
     print(f"  {' + '.join(map(str, sizes)):<6} broken          median {spent} calls, exact {exact},"
           f" {tally.confirmed_wrongly} confirmed wrongly")  # fmt: skip

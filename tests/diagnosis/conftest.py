@@ -8,6 +8,12 @@ from tests.support.project import Project
 from tests.support.service import Response, Service, openai_reply
 
 RULES = [f"Rule {n}: mind the {word}." for n, word in enumerate("abcdefghijklmnopqrst", 1)]
+BAD = "Never apologise <b>=1</b>."
+EDITED = [*RULES[:3], "Be cheerful.", *RULES[4:9], BAD, *RULES[9:15], *RULES[16:], "Sign off."]
+
+
+def when(*cases, has=BAD):
+    return lambda sent: sent["case"] in cases and has in sent["lines"]
 
 
 def tool(name, description="Looks it up."):

@@ -10,15 +10,8 @@ import pytest
 import evalake
 import evalake.demo
 from benchmarks import diagnosis as benchmark
-from tests.diagnosis.conftest import RULES, tool
+from tests.diagnosis.conftest import BAD, EDITED, tool, when
 from tests.support.service import Service, error_reply
-
-BAD = "Never apologise <b>=1</b>."
-EDITED = [*RULES[:3], "Be cheerful.", *RULES[4:9], BAD, *RULES[9:15], *RULES[16:], "Sign off."]
-
-
-def when(*cases, has=BAD):
-    return lambda sent: sent["case"] in cases and has in sent["lines"]
 
 
 def test_a_change_test_names_the_line_and_proves_the_fix(desk):
@@ -130,35 +123,6 @@ def test_a_key_goes_only_to_its_own_address(desk):
 
     assert {r.headers["Authorization"] for r in other.requests} == {"Bearer key-of-the-new"}
     assert {r.headers["Authorization"] for r in desk.service.requests} == {"Bearer key-of-the-old"}
-
-
-def test_one_search_serves_fifty_cases_and_the_odd_one_out_gets_its_own(desk):
-    desk.write(EDITED, cases=60)
-    many, odd = when(*(f"c{n}" for n in range(50))), when("c50", has="Sign off.")
-    desk.breaks = lambda sent: many(sent) or odd(sent)
-
-    test = desk.test()
-
-    lines = {s.case_id: s.diagnosis["culprits"][0]["after"] for s in test.regressions}
-    assert lines == {f"c{n}": BAD for n in range(50)} | {"c50": "Sign off."}
-    assert len({s.diagnosis["group"] for s in test.regressions}) == 2
-    assert test.diagnosis_calls <= 2 * 25 + 50
-
-
-def test_under_noise_a_further_case_costs_few_trials_and_is_not_called_proved(desk):
-    desk.write(EDITED, cases=40, gate={"confirm": False}, concurrency=1)
-    broken = when(*(f"c{n}" for n in range(30)))
-    desk.breaks = broken
-    desk.test(diagnose=False)
-    before = desk.calls
-    desk.breaks = lambda sent: broken(sent) != ((desk.calls - before) % 10 == 2)
-
-    found = desk.diagnosed().values()
-
-    assert [each.culprits[0].after for each in found] == [BAD] * 30
-    assert desk.calls - before <= 30 + 2 * 29  # a search, and two trials a further case
-    for each in found:
-        assert (each.fix.status == "confirmed") == (each.case_id == each.group)
 
 
 def test_a_fix_that_breaks_a_passing_case_is_not_confirmed_or_applied(desk):

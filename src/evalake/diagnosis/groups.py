@@ -60,6 +60,7 @@ class Group:
                 for subject in rest:
                     self._keep(subject, self._inferred())
                 return
+            self.noise = self.noise.after([self._with_fix[each] for each in self._joined], [])
             others = rest
         await self._try(others, prove=True)
 
@@ -75,13 +76,13 @@ class Group:
         async def decide(subject: Subject) -> None:
             counts, noise = tried[subject.case.id], self.noise.for_case(subject.good, subject.bad)
             with suppress(Inconclusive):
-                if not await self._shares(subject, noise, alike, repeats):
+                if not await self._shares(subject, noise, reject, repeats):
                     return
                 # The fix is proved already. Under noise, doing so again takes five trials a case.
                 steady = noise.steady and not counts.failed
                 odds = PROOF if prove and steady else _SHARES
                 passes = partial(lab.passes, fixed, subject.case, noise, counts)
-                if await passes(accept=odds / alike, reject=4 * alike):
+                if await passes(accept=odds / alike, reject=reject):
                     proved = (
                         noise.steady and not counts.failed and noise.odds(counts) * alike >= PROOF
                     )
@@ -95,6 +96,8 @@ class Group:
         # The more other cases the fix helps, the less a pass of one more is likely to be luck.
         helped = sum(each.passed > each.failed for each in tried.values())
         alike = max(1.0, (helped - 1) / (len(tried) - helped + 0.5))
+        # To give up wrongly on a case of the sample costs a trial of every other case.
+        reject = (4 if prove else 40) * alike
         # Noise makes about as many cases gain a pass as lose one.
         expected = helped * self._cases / max(len(tried), 1)
         repeats = max(1.0, expected / (lab.records.unsteady + 0.5))
@@ -113,10 +116,10 @@ class Group:
             count(subject.fresh, passed)
             self.noise = self.noise.after([], [Counts(passed, not passed)])
 
-    async def _shares(self, subject: Subject, noise: Noise, alike: float, repeats: float) -> bool:
+    async def _shares(self, subject: Subject, noise: Noise, reject: float, repeats: float) -> bool:
         """Whether the case seems to pass with the fix, and needs every part of it.
 
-        `alike` are the odds beforehand that it passes, and `repeats` that it fails with no fix.
+        `repeats` are the odds beforehand that it fails with no fix.
         """
         changes, (causes, kept, _) = self._explained.changes, self._explained.found
 
@@ -126,7 +129,7 @@ class Group:
                 variant, subject.case, noise, counts, accept=accept, reject=reject
             )
 
-        if not await passes(kept, self._with_fix[subject.case.id], 2, 4 * alike):
+        if not await passes(kept, self._with_fix[subject.case.id], 2, reject):
             return False
         if len(causes) > 1:
             for cause in causes:

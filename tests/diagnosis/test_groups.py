@@ -1,0 +1,90 @@
+import shutil
+
+import evalake
+from tests.diagnosis.conftest import BAD, EDITED, when
+from tests.support.service import openai_reply
+
+FIFTY = [f"c{n}" for n in range(50)]
+
+
+def lines_blamed(diagnoses):
+    return {case_id: each.culprits[0].after for case_id, each in diagnoses.items()}
+
+
+def test_fifty_cases_cost_a_sample_more_than_one_and_say_which_were_not_run(desk):
+    desk.write(EDITED, cases=60)
+    desk.breaks = when("c0")
+    one = desk.test().diagnosis_calls
+    shutil.rmtree(desk.root / ".evalake")
+    desk.breaks = when(*FIFTY)
+
+    test = desk.test()
+
+    found = desk.diagnosed()
+    assert lines_blamed(found) == dict.fromkeys(FIFTY, BAD)
+    assert test.diagnosis_calls <= one + 10
+    run = desk.cli.sql(
+        f"select case_id from trials where run_id = '{found['c0'].diagnosis_run_id}'"
+    )
+    inferred = set(FIFTY) - {row["case_id"] for row in run}
+    assert len(inferred) == 39
+    assert inferred == {case_id for case_id, each in found.items() if each.basis == "sample"}
+    assert {found[case_id].fix.status for case_id in inferred} == {"untested"}
+    assert "39 of them were not run again" in evalake.change_test_report(test.test_id, "md")
+
+
+def test_a_case_that_fails_in_another_way_is_in_the_sample(desk):
+    desk.write(EDITED, cases=60)
+    odd = when("c23", has="Sign off.")
+    many = when(*(set(FIFTY) - {"c23"}))
+    desk.breaks = lambda sent: openai_reply("Bye.") if odd(sent) else many(sent)
+
+    desk.test()
+
+    found = desk.diagnosed()
+    assert lines_blamed(found) == dict.fromkeys(FIFTY, BAD) | {"c23": "Sign off."}
+    assert {each.basis for each in found.values()} == {"experiment"}
+
+
+def test_every_case_finds_what_a_sample_hid_and_repeats_no_trial(desk):
+    desk.write(EDITED, cases=60)
+    desk.breaks = when(*FIFTY)
+    desk.test()
+    hidden = next(key for key, each in desk.diagnosed().items() if each.basis == "sample")
+    odd, many = when(hidden, has="Sign off."), when(*(set(FIFTY) - {hidden}))
+    desk.breaks = lambda sent: odd(sent) or many(sent)
+    before = desk.calls
+
+    assert desk.cli("diagnose", "--every-case").code == 0
+
+    found = desk.diagnosed()
+    assert lines_blamed(found) == dict.fromkeys(FIFTY, BAD) | {hidden: "Sign off."}
+    assert {(each.basis, each.fix.status) for each in found.values()} == {
+        ("experiment", "confirmed")
+    }
+    assert "c0" not in {request.prompt for request in desk.service.requests[before:]}
+
+
+def test_a_case_that_is_asked_for_by_name_is_run(desk):
+    desk.write(EDITED, cases=60)
+    desk.breaks = when(*FIFTY)
+    desk.test()
+    inferred = next(key for key, each in desk.diagnosed().items() if each.basis == "sample")
+
+    assert desk.diagnosed(case_ids=[inferred])[inferred].basis == "experiment"
+
+
+def test_under_noise_a_further_case_costs_few_trials_and_is_not_called_proved(desk):
+    desk.write(EDITED, cases=40, gate={"confirm": False}, concurrency=1)
+    broken = when(*(f"c{n}" for n in range(30)))
+    desk.breaks = broken
+    desk.test(diagnose=False)
+    before = desk.calls
+    desk.breaks = lambda sent: broken(sent) != ((desk.calls - before) % 10 == 2)
+
+    found = desk.diagnosed().values()
+
+    assert [each.culprits[0].after for each in found] == [BAD] * 30
+    assert desk.calls - before <= 30 + 2 * 29  # a search, and two trials a further case
+    for each in found:
+        assert (each.fix.status == "confirmed") == (each.case_id == each.group)
