@@ -22,7 +22,7 @@ def test_fifty_cases_cost_a_sample_more_than_one_and_say_which_were_not_run(desk
 
     found = desk.diagnosed()
     assert lines_blamed(found) == dict.fromkeys(FIFTY, BAD)
-    assert test.diagnosis_calls <= one + 10
+    assert test.diagnosis_calls <= one + 12
     run = desk.cli.sql(
         f"select case_id from trials where run_id = '{found['c0'].diagnosis_run_id}'"
     )

@@ -1,6 +1,7 @@
 """Fixes to a variant: the patch, the edits that make it, and the trial on passing cases."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -81,12 +82,14 @@ async def tried_on_sample(lab: Lab, fix: Fix, fixed: Variant, noise: Noise, size
             break
         try:
             counts = Counts()
-            if not await lab.passes(fixed, case, noise, counts, accept=2, reject=5_000):
+            passes = partial(lab.passes, fixed, case, noise, counts, accept=2)
+            if not await passes(reject=20):
                 # Only a case that still passes without the fix was broken by it.
-                if not await lab.passes(lab.candidate, case, noise, Counts()):
+                if not await lab.passes(lab.candidate, case, noise, Counts(), accept=8, reject=8):
                     continue
-                detail = f'It breaks the case "{case.id}", which then passed {counts} trials.'
-                return replace(fix, status="failed", detail=detail)
+                if not await passes(reject=5_000):
+                    detail = f'It breaks the case "{case.id}", which then passed {counts} trials.'
+                    return replace(fix, status="failed", detail=detail)
         except Inconclusive:
             continue
         except Stopped as stop:
