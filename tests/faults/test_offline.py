@@ -23,7 +23,9 @@ COMMANDS = [
     "report last", "diff support v1 v2", "diagnose last", "promote last --reason Wanted",
     "export-baseline production b.gz", "import-baseline b.gz", "review last", "try support Hello",
     "datasets show cases.yaml", "prune --older-than 0", "sql from/**/results", "init more",
-    "pipeline run support", "pipeline nights support",
+    "pipeline run support", "pipeline nights support", "keys create ci", "keys list",
+    "keys revoke ci", "datasets add more.jsonl input=Hello",
+    "review support:v1 cancel-shipped --good", "calibrate support:v1",
 ]  # fmt: skip
 IN_TURN = """
 import json, sys
@@ -53,9 +55,15 @@ def test_the_hook_notes_and_refuses(seen):
     assert len(seen("outside")) == 1
 
 
-def test_no_command_opens_an_outside_connection(project, seen):
+def test_no_command_opens_an_outside_connection(project, seen, tmp_path_factory):
+    span = {"traceId": "ab" * 16, "spanId": "cd" * 8, "name": "chat", "startTimeUnixNano": "1"}
+    span["attributes"] = [{"key": "input.value", "value": {"stringValue": "Hello"}}]
+    spans = tmp_path_factory.mktemp("traces") / "spans.json"  # the demo needs an empty folder
+    spans.write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+    commands = [*COMMANDS, f"traces import {spans} --out drafts.jsonl"]
+
     done = subprocess.run(
-        [sys.executable, "-c", IN_TURN, *COMMANDS], capture_output=True, text=True
+        [sys.executable, "-c", IN_TURN, *commands], capture_output=True, text=True
     )
 
     codes = json.loads(done.stdout.splitlines()[-1])

@@ -209,7 +209,7 @@ def _undecided(subject: Subject, no_opinion: str) -> Diagnosis:
     return _unknown(
         f"No experiment decided: {subject.no_experiment}. No model gave an opinion:"
         f" {no_opinion.rstrip('.')}.",
-        "Make an experiment possible, or name a judge: evalake diagnose --judge provider/name",
+        "Make an experiment possible, or ask a judge that answers: evalake diagnose --judge MODEL",
     )
 
 
