@@ -43,12 +43,16 @@ class Store(Manifests):
         """One table of one run, or its rows of these cases, in dataset order."""
         return _narrow(self._scan(table, run, self._parts(table, run, case_ids)), None, case_ids)
 
+    def frames(self, table: str, run: Run, case_ids: CaseIds = None) -> Iterator[pl.DataFrame]:
+        """The same, a part at a time."""
+        for path in self._parts(table, run, case_ids):
+            yield collect(_narrow(self._scan(table, run, [path]), None, case_ids), path)
+
     def cases(self, run: Run, case_ids: CaseIds = None) -> list[Case]:
         return list(self.iter_cases(run, case_ids))
 
     def iter_cases(self, run: Run, case_ids: CaseIds = None) -> Iterator[Case]:
-        for path in self._parts("cases", run, case_ids):
-            page = collect(_narrow(self._scan("cases", run, [path]), None, case_ids), path)
+        for page in self.frames("cases", run, case_ids):
             yield from (row.case() for row in rows_of(CaseRow, page))
 
     def snapshots(self, run: Run) -> list[Snapshot]:

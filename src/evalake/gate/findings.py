@@ -18,6 +18,13 @@ from evalake.storage.store import Store
 
 _KEPT_TEXT = 2_000
 _KEPT_REASON = 500
+_SAME: dict[str, Any] = {
+    "change": "same",
+    "detail": None,
+    "new_failures": [],
+    "unchecked_graders": [],
+}
+"""Stands for the cell of every case that did not move, which is nearly all."""
 
 
 class Findings:
@@ -35,18 +42,23 @@ class Findings:
         self.store, self.run, self.spec = store, run, spec
         self.production, self.candidate = production, candidate
         self.cases = {case.id: case for case in cases}
-        results = store.scan("results", run).with_columns(content_hash=pl.lit("")).collect()
-        before, after = (results.filter(variant=pl.lit(name)) for name in (production, candidate))
-        self.before = {each.case_id: each for each in rows_of(Result, before)}
-        self.after = {each.case_id: each for each in rows_of(Result, after)}
-        cells = compare_results(before, after, spec.threshold)
-        wanted = cells.select("case_id", "change", "detail", "new_failures", "unchecked_graders")
-        self._cells: dict[str, dict[str, Any]] = {row["case_id"]: row for row in wanted.to_dicts()}
+        self.before: dict[str, Result] = {}
+        self.after: dict[str, Result] = {}
+        self._moved: dict[str, dict[str, Any]] = {}
+        # A part holds whole cases.
+        for part in store.frames("results", run):
+            results = part.with_columns(content_hash=pl.lit(""))
+            before, after = (results.filter(variant=pl.lit(v)) for v in (production, candidate))
+            self.before |= {each.case_id: each for each in rows_of(Result, before)}
+            self.after |= {each.case_id: each for each in rows_of(Result, after)}
+            cells = compare_results(before, after, spec.threshold).select("case_id", *_SAME)
+            moved = cells.filter((pl.col("change") != "same") | pl.col("detail").is_not_null())
+            self._moved |= {row["case_id"]: row for row in moved.to_dicts()}
 
     def pairs(self, reused: Collection[str], answered: Callable[[Case], bool]) -> list[Pair]:
         pairs = []
         for case_id, after in self.after.items():
-            cell, case = self._cells[case_id], self.cases[case_id]
+            cell, case = self._moved.get(case_id, _SAME), self.cases[case_id]
             lost = cell["detail"] == "lost_pass"
             pairs.append(
                 Pair(
@@ -100,7 +112,7 @@ class Findings:
         errors = self._errors()
         changes = []
         for case_id, after in self.after.items():
-            cell, before = self._cells[case_id], self.before.get(case_id)
+            cell, before = self._moved.get(case_id, _SAME), self.before.get(case_id)
             kind, note = kinds.get(case_id) or cell["detail"] or cell["change"], ""
             if self._errored(case_id):
                 unchecked = ", ".join(cell["unchecked_graders"] or after.unscored_graders)
@@ -130,7 +142,7 @@ class Findings:
         if before is None or before.label == "not_evaluated":
             # No grader applied to production either, so no evidence was lost.
             return after.label == "errored"
-        return bool(self._cells[case_id]["change"] == "errored")
+        return bool(self._moved.get(case_id, _SAME)["change"] == "errored")
 
     def _errors(self) -> dict[str, str]:
         """One error per case: a call's rather than a grader's."""

@@ -1,6 +1,6 @@
 """Two stored columns, compared by what they did rather than by what they scored."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
@@ -8,7 +8,7 @@ from math import inf
 from statistics import fmean
 
 from evalake.comparison.behaviour.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
-from evalake.comparison.behaviour.counts import MEASURES, Count, Expects, count_behaviour
+from evalake.comparison.behaviour.counts import MEASURES, Count, Counts, Expects, count_behaviour
 from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Run
 from evalake.records.behaviour import Behaviour, Line, MovedCase
@@ -24,15 +24,22 @@ NEW_FROM = {"false_claims": 0, "new_writes": 0.1, "unconfirmed_writes": 0.1}
 MOVED_CASES = 5
 _PLACES = {measure: place for place, measure in enumerate((*MEASURES, *ACTIONS))}
 
+_Row = tuple[Count | None, ...]
+"""One trial's counts, in the order of `_PLACES`."""
+
 
 @dataclass
 class _Side:
-    trials: dict[str, list[tuple[Count | None, ...]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
-    """Of each case, those that did not error, each with its counts in the order of `_PLACES`."""
+    trials: dict[str, tuple[_Row, ...]] = field(default_factory=dict)
+    """Of each case, those that did not error."""
+    distinct: dict[_Row, _Row] = field(default_factory=dict)
+    """Many trials count the same, and share one row."""
     tools: set[str] = field(default_factory=set)
     unsafe_writes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, case_id: str, counts: Counts) -> None:
+        row = tuple(map(counts.get, _PLACES))
+        self.trials[case_id] = (*self.trials.get(case_id, ()), self.distinct.setdefault(row, row))
 
     def recorded(self, measure: str, case_id: str) -> list[Count]:
         place = _PLACES[measure]
@@ -86,8 +93,7 @@ def _read(
                 side.unsafe_writes.update(call.name for call in unsafe)
             if transcript.error is None and trial.case_id in expects:
                 counts = count_behaviour(transcript, snapshot, expects[trial.case_id], tool_kinds)
-                counts |= count_actions(transcript, tool_kinds, usual)
-                side.trials[trial.case_id].append(tuple(map(counts.get, _PLACES)))
+                side.add(trial.case_id, counts | count_actions(transcript, tool_kinds, usual))
     return side
 
 
