@@ -67,8 +67,8 @@ def import_traces(
     selection, shape, path = _options(only, below, score, kind, out, workspace)
     named = [files] if isinstance(files, str | Path) else files
     paths = [Path(each) if workspace is None else dataset_path(each, workspace) for each in named]
-    traces = list(filter(selection.keeps, read_traces(paths)))
-    return _convert(traces[:limit], selection, shape, path)
+    traces = list(filter(selection.keeps, read_traces(paths)))[:limit]
+    return _convert(traces, selection, shape, path)
 
 
 def import_langfuse(
@@ -125,7 +125,9 @@ def _options(
 
 def _convert(traces: list[Trace], selection: Selection, kind: Kind, path: Path | None) -> Imported:
     imported = Imported(traces=[], records=[], without_input=[])
-    for trace in traces:
+    traces.reverse()
+    while traces:
+        trace = traces.pop()  # so that its spans are freed as its record is made
         happened, flags = exchanges(trace), selection.flags(trace)
         record = (draft_case if kind == "cases" else transcript_case)(trace, happened, flags)
         if record is None:

@@ -5,8 +5,9 @@ import csv
 import io
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -64,7 +65,7 @@ def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = Fal
             if fresh:
                 with _replacing(path) as draft:
                     if kind == "jsonl":
-                        _append(draft, [_encode(record).decode() for record in fresh])
+                        _append(draft, (_encode(record).decode() for record in fresh))
                     else:
                         source = Source(draft, str(path))
                         new_columns = _add_to_table(source, "," if kind == "csv" else "\t", fresh)
@@ -164,7 +165,7 @@ def format_rows(rows: list[list[str]], layout: Layout) -> list[str]:
     return lines
 
 
-def _append(path: Path, lines: list[str], *, rewrite: bool = False) -> None:
+def _append(path: Path, lines: Iterable[str], *, rewrite: bool = False) -> None:
     """Write lines with the file's own line ending. With `rewrite`, only its marker is kept."""
     with path.open("r+b") as file:
         first = file.readline()
@@ -174,7 +175,7 @@ def _append(path: Path, lines: list[str], *, rewrite: bool = False) -> None:
             file.truncate(start)
         if file.seek(0, os.SEEK_END) > start:
             file.seek(-1, os.SEEK_END)
-            lines = lines if file.read(1) in b"\r\n" else ["", *lines]
+            lines = lines if file.read(1) in b"\r\n" else chain([""], lines)
         file.writelines(f"{line}{ending}".encode() for line in lines)
         file.flush()
         os.fsync(file.fileno())

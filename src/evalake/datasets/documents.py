@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from evalake.datasets.source import Row, Source
+from evalake.datasets.source import MAX_DOCUMENT_SIZE, MAX_FILE_SIZE, Row, Source
 from evalake.errors import InputError
 from evalake.parsing.json import load_json
 from evalake.parsing.patterns import select
@@ -14,7 +15,6 @@ from evalake.parsing.text import fold
 from evalake.parsing.yaml import load_yaml, plain
 
 _LIST_KEYS = ("cases", "records", "data")
-_ONE_LINE = re.compile(r"\s*+[^\r\n]++[\r\n]\s*+")
 COMMENT_LINE = re.compile(r"^[ \t]*//.*", re.MULTILINE)
 
 
@@ -41,8 +41,8 @@ def _line_rows(source: Source) -> Iterator[Row]:
         yield Row(record if type(record) is dict else {"input": record}, place)
 
 
-def _json_lines(source: Source) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(source.lines(), 1):
+def _json_lines(source: Source, limit: int = MAX_FILE_SIZE) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(source.lines(limit), 1):
         if line[0] != "{":
             # Files joined with `cat` keep each one's byte-order mark.
             line = line.lstrip("\ufeff").strip()
@@ -57,23 +57,34 @@ def _json_lines(source: Source) -> Iterator[tuple[str, Any]]:
             raise json_error(place, error, hint if spread else "") from None
 
 
-def read_json(source: Source) -> Any:
-    """The file's one document or, when it has one on each line, the list of them."""
+def json_documents(source: Source) -> Iterator[Any]:
+    """The file's one document or, when it has one on each line, each as it is read."""
+    if _has_json_lines(source):
+        return (document for _, document in _json_lines(source, MAX_DOCUMENT_SIZE))
     text = source.text()
     if "//" in text:
         text = COMMENT_LINE.sub("", text)
-    if not text or text.isspace():
-        return []
     try:
-        return load_json(text)
+        return iter([load_json(text)] if text and not text.isspace() else [])
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data" and _ONE_LINE.fullmatch(text, 0, error.pos):
-            return [document for _, document in _json_lines(source)]
         raise json_error(f"{source.name}, line {error.lineno}", error) from None
 
 
+def _has_json_lines(source: Source) -> bool:
+    said = (line for line in source.lines() if line.strip() and not COMMENT_LINE.match(line))
+    if len(start := list(islice(said, 2))) < 2:
+        return False
+    try:
+        load_json(start[0])
+    except json.JSONDecodeError:
+        return False
+    return True
+
+
 def json_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:
-    return _rows(find_records(read_json(source), source.name, records_path, names), source.name)
+    documents = list(json_documents(source))
+    document = documents[0] if len(documents) == 1 else documents
+    return _rows(find_records(document, source.name, records_path, names), source.name)
 
 
 def yaml_rows(source: Source, records_path: str | None, names: Collection[str]) -> Iterator[Row]:

@@ -1,16 +1,17 @@
 """Reading files of traces, and naming the formats that cannot be read."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from evalake.datasets.documents import read_json
+from evalake.datasets.documents import json_documents
 from evalake.datasets.rows import format_of, locate, suffix_of
 from evalake.errors import InputError
 from evalake.traces.observations import Record, folded, langfuse_trace, scored_trace
-from evalake.traces.otlp import otlp_traces
+from evalake.traces.otlp import Exports
 from evalake.traces.spans import Trace
 
 _SUPPORTED = "evalake reads Langfuse JSON exports, and OTLP JSON (GenAI or OpenInference)."
@@ -32,7 +33,7 @@ _OTHER_FORMATS = {
 
 def read_traces(paths: Sequence[Path]) -> list[Trace]:
     """The traces in files, or in the files of folders. One trace may span several files."""
-    exports: list[Record] = []
+    exports = Exports()
     traces: dict[str, Record] = {}
     observations: dict[str, list[Any]] = {}
     scores: dict[str | None, list[Any]] = {}
@@ -44,7 +45,7 @@ def read_traces(paths: Sequence[Path]) -> list[Trace]:
                 keys = folded(record)
                 whole = folded(keys["trace"]) if isinstance(keys.get("trace"), dict) else keys
                 if keys.keys() & {"resourcespans", "batches"}:
-                    exports.append(record)
+                    exports.add(record)
                 elif "traceid" in keys and "starttime" in keys and "type" in keys:
                     observations.setdefault(str(keys["traceid"]), []).append(record)
                 elif "datatype" in keys and "value" in keys:
@@ -58,7 +59,7 @@ def read_traces(paths: Sequence[Path]) -> list[Trace]:
                 else:
                     raise InputError(f"{path}: this is no trace format that we know. {_SUPPORTED}")
         place = ", ".join(map(str, paths))
-        read = otlp_traces(exports)
+        read = exports.traces()
         for key in dict.fromkeys([*traces, *observations]):
             place = f"{', '.join(map(str, paths))}, trace {key}"
             trace = traces.get(key, {"id": key})
@@ -83,7 +84,8 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 def _records(path: Path) -> Iterator[Record]:
     if other := _OTHER_SUFFIXES.get(suffix_of(path.name)):
         raise InputError(f"{path} is {other}, which cannot be imported. {_SUPPORTED}")
-    for record in _flatten(read_json(locate(str(path), Path()))):
+    documents = json_documents(locate(str(path), Path()))
+    for record in chain.from_iterable(map(_flatten, documents)):
         if not isinstance(record, dict):
             raise InputError(f"{path}: this is no trace format that we know. {_SUPPORTED}")
         for name, keys in _OTHER_FORMATS.items():

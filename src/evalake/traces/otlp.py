@@ -3,7 +3,6 @@
 import base64
 import binascii
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -59,23 +58,32 @@ class _Export(Struct, rename="camel"):
     batches: list[_Resource] = []  # Tempo's name for them
 
 
-def otlp_traces(exports: Iterable[dict[str, Any]]) -> list[Trace]:
-    """A trace's spans may be spread over many exports. Raises `msgspec.ValidationError`."""
-    spans: dict[str, list[Span]] = {}
-    sessions: dict[str, str] = {}
-    for document in exports:
+class Exports:
+    """Gathers spans by trace, since one trace may be spread over many exports."""
+
+    def __init__(self) -> None:
+        self._traces: dict[str, Trace] = {}
+
+    def add(self, document: dict[str, Any]) -> None:
+        """Raises `msgspec.ValidationError`."""
         export = msgspec.convert(document, _Export, strict=False)
         for resource in export.resource_spans + export.batches:
             for scope in resource.scope_spans + resource.instrumentation_library_spans:
                 for raw in scope.spans:
-                    attributes = _attributes(raw.attributes)
-                    spans.setdefault(_hex(raw.trace_id), []).append(_span(raw, attributes))
-                    if session := first(attributes, ("gen_ai.conversation.id", "session.id")):
-                        sessions[_hex(raw.trace_id)] = str(session)
-    return [
-        Trace(id=key, source="otel", name=found[0].name, spans=found, session_id=sessions.get(key))
-        for key, found in zip(spans, map(settle, spans.values()), strict=True)
-    ]
+                    self._add_span(raw)
+
+    def traces(self) -> list[Trace]:
+        for trace in self._traces.values():
+            trace.spans = settle(trace.spans)
+            trace.name = trace.spans[0].name
+        return list(self._traces.values())
+
+    def _add_span(self, raw: _Span) -> None:
+        key, attributes = _hex(raw.trace_id), _attributes(raw.attributes)
+        trace = self._traces.setdefault(key, Trace(id=key, source="otel", name="", spans=[]))
+        trace.spans.append(_span(raw, attributes))
+        if session := first(attributes, ("gen_ai.conversation.id", "session.id")):
+            trace.session_id = str(session)
 
 
 def _span(raw: _Span, attributes: Attributes) -> Span:
