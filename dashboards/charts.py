@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
+
+# Streamlit loads it on first use, when Altair, drawing in another thread, can find it half loaded.
+import pandas  # noqa: F401
 import polars as pl
 import streamlit as st
 
