@@ -1,11 +1,8 @@
 """Bedrock and Vertex AI with the machine's login. The keys are made up, and go only to mocks."""
 
-import hashlib
-import hmac
 import json
 import os
 from pathlib import Path
-from urllib.parse import quote
 
 import pytest
 
@@ -31,19 +28,31 @@ def model(name, **settings):
     return Model(ModelSpec(model=name, **settings))
 
 
-def signature_of(request, secret, region):
-    """Signature Version 4, worked out from what arrived."""
-    names = request.headers["authorization"].split("SignedHeaders=")[1].partition(",")[0]
-    signed = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
-    body_hash = hashlib.sha256(request.body).hexdigest()
-    canonical = "\n".join(["POST", quote(request.path), "", signed, names, body_hash])
-    moment = request.headers["x-amz-date"]
-    scope = [moment[:8], region, "bedrock", "aws4_request"]
-    digest = hashlib.sha256(canonical.encode()).hexdigest()
-    key = f"AWS4{secret}".encode()
-    for text in (*scope, "\n".join(["AWS4-HMAC-SHA256", moment, "/".join(scope), digest])):
-        key = hmac.digest(key, text.encode(), "sha256")
-    return key.hex()
+def botocores_authorization(service, sent, token):
+    """What AWS's own library makes of the request that arrived."""
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
+    auth = SigV4Auth(Credentials("AKIDEXAMPLE", "made-up-secret", token), "bedrock", "eu-west-1")
+    request = AWSRequest("POST", service.url + sent.path, data=sent.body)
+    request.context["timestamp"] = sent.headers["x-amz-date"]
+    auth._modify_request_before_signing(request)
+    claim = auth.string_to_sign(request, auth.canonical_request(request))
+    auth._inject_signature_to_request(request, auth.signature(claim, request))
+    return request.headers["Authorization"]
+
+
+def test_bedrock_is_signed_with_the_environments_access_key(monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret")
+    with Service(in_turn(CONVERSED)) as service:
+        monkeypatch.setenv("AWS_BEDROCK_RUNTIME_ENDPOINT", service.url)
+        complete(model(NOVA))
+
+    [sent] = service.requests
+    assert sent.headers["authorization"] == botocores_authorization(service, sent, None)
 
 
 def test_bedrock_is_signed_with_a_profiles_keys_which_errors_do_not_show(monkeypatch):
@@ -59,7 +68,9 @@ def test_bedrock_is_signed_with_a_profiles_keys_which_errors_do_not_show(monkeyp
             complete(model(NOVA))
 
     sent = service.requests[0]
-    assert sent.headers["authorization"].endswith(signature_of(sent, "made-up-secret", "eu-west-1"))
+    assert sent.headers["authorization"] == botocores_authorization(
+        service, sent, "made-up-session"
+    )
     assert sent.headers["x-amz-security-token"] == "made-up-session"
 
 

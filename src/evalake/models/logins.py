@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 from evalake.errors import SettingError
 from evalake.models.failures import Failure
+from evalake.models.sigv4 import Signer
 from evalake.parsing.secrets import protect
 
 T = TypeVar("T")
@@ -48,26 +49,21 @@ def aws_region() -> str:
 
 
 def aws(url: str, region: str) -> Sign:
-    from botocore.auth import SigV4Auth
-    from botocore.awsrequest import AWSRequest
-
     login = _from_aws(lambda session: session.get_credentials())
     if login is None:
         cause = "no AWS login: set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE or an access key"
         raise SettingError(cause, ("model",))
 
-    def fetch() -> Any:
+    def fetch() -> Signer:
         keys = login.get_frozen_credentials()
         protect(keys.secret_key, "AWS_SECRET_ACCESS_KEY")
         protect(keys.token or "", "AWS_SESSION_TOKEN")
-        return SigV4Auth(keys, "bedrock", region)
+        return Signer(url, region, keys.access_key, keys.secret_key, keys.token)
 
     signer = _Kept(fetch)
 
     async def sign(body: bytes) -> dict[str, str]:
-        request = AWSRequest("POST", url, data=body)
-        (await signer.get()).add_auth(request)
-        return dict(request.headers.items())
+        return (await signer.get()).headers(body)
 
     return sign
 
