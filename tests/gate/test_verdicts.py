@@ -142,8 +142,7 @@ def test_a_case_that_no_grader_applies_to_is_named_and_not_counted(shop):
 
     test = shop.test(candidate="v2")
 
-    assert test.summary == "No regression in 1 case; 1 more could not be scored."
-    assert any("No grader applied to 1 case (c1)" in each for each in test.warnings)
+    assert test.summary == "No regression in 1 case; 1 more could not be scored (c1)."
 
 
 def test_a_stage_has_its_own_verdict_and_never_ships(shop):

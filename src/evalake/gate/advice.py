@@ -24,7 +24,7 @@ NOT_RESUMED = (
 )
 
 
-def summary(test: ChangeTest, unscored: int) -> str:
+def summary(test: ChangeTest, unscored: Sequence[str]) -> str:
     if test.verdict == "partial":
         found = plural(len(test.regressions), "regression")
         return f"{found} in {test.cases:,} of {plural(test.suite_cases, 'case')}. It cannot ship."
@@ -40,9 +40,9 @@ def summary(test: ChangeTest, unscored: int) -> str:
         reasons = [
             f"{plural(allowed, 'regression')} within the limit" if allowed else "no regression"
         ]
-        reasons[0] += f" in {plural(test.cases - unscored, 'case')}"
+        reasons[0] += f" in {plural(test.cases - len(unscored), 'case')}"
         if unscored:
-            reasons.append(f"{unscored:,} more could not be scored")
+            reasons.append(f"{len(unscored):,} more could not be scored{named(unscored)}")
         if test.noise:
             reasons.append(f"{plural(len(test.noise), 'suspect')} cleared as noise")
     if test.drift:
@@ -92,13 +92,6 @@ def warnings(test: ChangeTest, evaluation: Evaluation) -> Iterator[str]:
             f"Production has no answer to {plural(new, 'new or re-worded case')}, so only the"
             " absolute rules judged them."
         )
-
-
-def not_evaluated(case_ids: Sequence[str]) -> str:
-    return (
-        f"No grader applied to {plural(len(case_ids), 'case')}{named(case_ids)}, so no rule covers"
-        " them. Give each a check, or give the evaluation a grader."
-    )
 
 
 def no_production(evaluation: Evaluation, sides: Sides) -> str:

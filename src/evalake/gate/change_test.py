@@ -227,14 +227,12 @@ def _conclude(
     test.drift = decision.drifted(unchanged)
     test.by_tag = by_tag(changes)
     unscored = [c for c in changes if c.kind == "errored" or c.candidate_label == "not_evaluated"]
-    if ungraded := [each.case_id for each in unscored if each.kind != "errored"]:
-        test.warnings.append(advice.not_evaluated(ungraded))
     changes += _deleted(first)
     test.counts = count_kinds(changes)
     test.changes = [each for each in changes if each.kind != "same" or each.flaky]
     test.reuse = first.stored.summary(first.grading.hash, len(first.asked))
     _add_costs(test, [run, *linked])
-    test.summary = advice.summary(test, len(unscored))
+    test.summary = advice.summary(test, [each.case_id for each in unscored])
     test.warnings += [*run.warnings, *advice.warnings(test, plan.evaluation)]
     test.behaviour = compare_behaviour(
         first.store,
