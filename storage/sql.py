@@ -34,7 +34,7 @@ _CONFIG: dict[str, Any] = {
 }
 _PLAIN_TYPES = {"hugeint": "bigint", "decimal": "double", "interval": "varchar"}
 _MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
-_OPENED = "select distinct path from duckdb_logs_parsed('FileSystem')"
+_OPENED = "select distinct path from duckdb_logs_parsed('FileSystem') where path like '%.parquet'"
 _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
 
 
@@ -61,8 +61,7 @@ def run_query(
             frame = _plain_frame(found if limit is None else found.limit(limit))
             # Damage can decode as other values. Checking only what was opened keeps a query
             # of one run quick, and possible, whatever the state of the others.
-            opened = {Path(path) for (path,) in db.sql(_OPENED).fetchall()}
-            require_whole([path for path in linked if path in opened])
+            require_whole([Path(path) for (path,) in db.sql(_OPENED).fetchall()])
             return frame
     except (duckdb.Error, UnicodeDecodeError, RuntimeError) as error:
         if not isinstance(error, _MISTAKES):

@@ -71,6 +71,14 @@ def test_sql_names_the_damaged_file(shop, how):
     assert (output.code, str(path) in output.err) == (3, True)
 
 
+def test_sql_verifies_a_file_that_the_query_names_itself(shop):
+    newest, oldest = runs_of(shop)
+    path = spoil(newest / "trials-000.parquet", garbled)
+
+    assert shop.sql(f"from '{oldest}/trials-*.parquet'")
+    assert str(path) in shop("sql", f"select count(*) from '{newest}/trials-*.parquet'").err
+
+
 def test_sql_reads_around_a_damaged_run_that_was_graded_again(shop):
     newest, oldest = runs_of(shop)
     shop("regrade", newest.name)
