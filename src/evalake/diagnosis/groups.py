@@ -40,12 +40,24 @@ class Explanation(NamedTuple):
     """Before it says anything of one case."""
 
 
+class _Odds(NamedTuple):
+    """What one trial of the fix on each case says of any one of them."""
+
+    shares: float
+    """That it shares the cause."""
+    repeats: float
+    """That it fails again with no fix."""
+    reject: float
+    """Against its passing with the fix, at which it is given up."""
+
+
 class Group:
     """Tries one explanation's fix on other cases, and hands those that it explains to `keep`."""
 
     def __init__(self, lab: Lab, explanation: Explanation, noise: Noise, keep: Keep) -> None:
         self._lab, self._explained, self._keep = lab, explanation, keep
         self.noise = noise
+        self._fixed = explanation.changes.variant(explanation.found.kept)
         self._cases = 0
         self._with_fix: dict[str, Counts] = {}
         self._joined: set[str] = set()
@@ -55,57 +67,44 @@ class Group:
         if len(others) > 2 * _SAMPLE and self._explained.found.proved and not self._lab.every_case:
             sample = most_varied(others, self._explained.subject, _SAMPLE)
             await self._try(sample, prove=False)
-            rest = [each for each in others if each.case.id not in self._joined]
+            others = [each for each in others if each.case.id not in self._joined]
             if len(self._joined) == len(sample):
-                for subject in rest:
-                    self._keep(subject, self._inferred())
+                inferred = self._inferred()
+                for subject in others:
+                    self._keep(subject, inferred)
                 return
             self.noise = self.noise.after([self._with_fix[each] for each in self._joined], [])
-            others = rest
         await self._try(others, prove=True)
 
     async def _try(self, subjects: Sequence[Subject], *, prove: bool) -> None:
-        lab, tried = self._lab, self._with_fix
-        fixed = self._explained.changes.variant(self._explained.found.kept)
-
-        async def once(subject: Subject) -> None:
-            with suppress(Inconclusive):
-                passed = await lab.trial(fixed, subject.case)
-                count(tried.setdefault(subject.case.id, Counts()), passed)
-
-        async def decide(subject: Subject) -> None:
-            counts, noise = tried[subject.case.id], self.noise.for_case(subject.good, subject.bad)
-            with suppress(Inconclusive):
-                if not await self._shares(subject, noise, reject, repeats):
-                    return
-                # The fix is proved already. Under noise, doing so again takes five trials a case.
-                steady = noise.steady and not counts.failed
-                odds = PROOF if prove and steady else _SHARES
-                passes = partial(lab.passes, fixed, subject.case, noise, counts)
-                if await passes(accept=odds / alike, reject=reject):
-                    proved = (
-                        noise.steady and not counts.failed and noise.odds(counts) * alike >= PROOF
-                    )
-                    self._joined.add(subject.case.id)
-                    self._keep(subject, self._shared(counts, proved))
-
-        width = lab.linked.session.limits.concurrency
+        """One trial of the fix on each case, then as many more as each needs."""
+        width = self._lab.linked.session.limits.concurrency
+        untried = [each for each in subjects if each.case.id not in self._with_fix]
         # If the budget ends the round, the cases that need no more trials are still kept.
         with suppress(Stopped):
-            await for_each([each for each in subjects if each.case.id not in tried], once, width)
-        # The more other cases the fix helps, the less a pass of one more is likely to be luck.
-        helped = sum(each.passed > each.failed for each in tried.values())
-        alike = max(1.0, (helped - 1) / (len(tried) - helped + 0.5))
-        # To give up wrongly on a case of the sample costs a trial of every other case.
-        reject = (4 if prove else 40) * alike
-        # Noise makes about as many cases gain a pass as lose one.
-        expected = helped * self._cases / max(len(tried), 1)
-        repeats = max(1.0, expected / (lab.records.unsteady + 0.5))
-        waiting = [subject for subject in subjects if subject.case.id in tried]
+            await for_each(untried, self._try_once, width)
+        tried = [each for each in subjects if each.case.id in self._with_fix]
+        helped = sum(each.passed > each.failed for each in self._with_fix.values())
+        odds = self._odds(helped, prove)
         if prove:
             with suppress(Inconclusive, Stopped):
-                await self._measure_luck(waiting[: helped // 4], PROOF / alike)
-        await for_each(waiting, decide, width)
+                await self._measure_luck(tried[: helped // 4], PROOF / odds.shares)
+        await for_each(tried, partial(self._decide, odds=odds, prove=prove), width)
+
+    async def _try_once(self, subject: Subject) -> None:
+        with suppress(Inconclusive):
+            passed = await self._lab.trial(self._fixed, subject.case)
+            count(self._with_fix.setdefault(subject.case.id, Counts()), passed)
+
+    def _odds(self, helped: int, prove: bool) -> _Odds:
+        tried = len(self._with_fix)
+        # The more other cases the fix helps, the less a pass of one more is likely to be luck.
+        shares = max(1.0, (helped - 1) / (tried - helped + 0.5))
+        # Noise makes about as many cases gain a pass as lose one.
+        expected = helped * self._cases / max(tried, 1)
+        repeats = max(1.0, expected / (self._lab.records.unsteady + 0.5))
+        # To give up wrongly on a case of the sample costs a trial of every other case.
+        return _Odds(shares, repeats, reject=(4 if prove else 40) * shares)
 
     async def _measure_luck(self, subjects: Sequence[Subject], odds: float) -> None:
         """A few more failures of the candidate can spare every case a second trial of the fix."""
@@ -116,28 +115,42 @@ class Group:
             count(subject.fresh, passed)
             self.noise = self.noise.after([], [Counts(passed, not passed)])
 
-    async def _shares(self, subject: Subject, noise: Noise, reject: float, repeats: float) -> bool:
-        """Whether the case seems to pass with the fix, and needs every part of it.
+    async def _decide(self, subject: Subject, odds: _Odds, prove: bool) -> None:
+        counts = self._with_fix[subject.case.id]
+        noise = self.noise.for_case(subject.good, subject.bad)
+        passes = partial(
+            self._lab.passes, self._fixed, subject.case, noise, counts, reject=odds.reject
+        )
 
-        `repeats` are the odds beforehand that it fails with no fix.
-        """
+        def steady() -> bool:
+            return noise.steady and not counts.failed
+
+        with suppress(Inconclusive):
+            if not await passes(accept=2) or not await self._needs_fix(subject, noise, odds):
+                return
+            # The fix is proved already. Under noise, doing so again takes five trials a case.
+            if await passes(accept=(PROOF if prove and steady() else _SHARES) / odds.shares):
+                proved = steady() and noise.odds(counts) * odds.shares >= PROOF
+                self._joined.add(subject.case.id)
+                self._keep(subject, self._shared(counts, proved))
+
+    async def _needs_fix(self, subject: Subject, noise: Noise, odds: _Odds) -> bool:
+        """Whether the case fails without any one part of the fix."""
         changes, (causes, kept, _) = self._explained.changes, self._explained.found
 
-        async def passes(taken: int, counts: Counts, accept: float, reject: float) -> bool:
-            variant = changes.variant(taken)
+        async def passes_with(cause: int, counts: Counts, accept: float, reject: float) -> bool:
+            variant = changes.variant(kept | changes.put_back(cause))
             return await self._lab.passes(
                 variant, subject.case, noise, counts, accept=accept, reject=reject
             )
 
-        if not await passes(kept, self._with_fix[subject.case.id], 2, reject):
-            return False
-        if len(causes) > 1:
-            for cause in causes:
-                if await passes(kept | changes.put_back(cause), Counts(), 20, 50):
-                    return False
-        elif not subject.confirmed:
-            everything = kept | changes.put_back(causes[0])
-            return not await passes(everything, subject.fresh, NO_REPEAT, REPEATS / repeats)
+        if len(causes) == 1:  # without the fix it is the candidate, which the gate may have tried
+            return subject.confirmed or not await passes_with(
+                causes[0], subject.fresh, accept=NO_REPEAT, reject=REPEATS / odds.repeats
+            )
+        for cause in causes:
+            if await passes_with(cause, Counts(), accept=20, reject=50):
+                return False
         return True
 
     def _shared(self, counts: Counts, proved: bool) -> Diagnosis:
