@@ -88,3 +88,35 @@ def test_under_noise_a_further_case_costs_few_trials_and_is_not_called_proved(de
     assert desk.calls - before <= 30 + 2 * 29  # a search, and two trials a further case
     for each in found:
         assert (each.fix.status == "confirmed") == (each.case_id == each.group)
+
+
+def test_a_budget_that_ends_inside_the_sample_is_carried_on_with_no_second_search(desk):
+    desk.write(EDITED, cases=30)
+    desk.breaks = when(*FIFTY[:25])
+    desk.test(diagnose=False)
+    shutil.copytree(desk.root, copy := desk.root / "copy")
+    whole = evalake.diagnose(workspace=copy).calls
+
+    cut = desk.diagnosed(budget=whole - 5)
+    found = evalake.diagnose()
+
+    assert {each.basis for each in cut.values()} == {"experiment", "none"}
+    assert found.calls == whole
+    assert {(each.group, each.finished) for each in found.diagnoses} == {("c0", True)}
+
+
+def test_every_case_cut_short_loses_no_diagnosis_and_is_carried_on(desk):
+    desk.write(EDITED, cases=30)
+    desk.breaks = when(*FIFTY[:25])
+    desk.test()
+
+    cut = desk.cli("diagnose", "--every-case", "--budget", 3)
+
+    assert cut.code == 3
+    assert "cut short" in cut.out
+    assert cut.out.count("Prompt issue") == 1
+    assert {each.cause for each in evalake.get_diagnoses().diagnoses} == {"prompt_issue"}
+    found = desk.diagnosed(every_case=True).values()
+    assert {(each.group, each.basis, each.finished) for each in found} == {
+        ("c0", "experiment", True)
+    }

@@ -53,17 +53,11 @@ def diagnose(
     wanted = _failing(store, column, test, [case_ids] if isinstance(case_ids, str) else case_ids)
     if budget is not None and budget < 0:
         raise InputError(f"A budget is 0 or more. Got {budget}.")
-    known = [] if again else diagnoses_of(store, *column).diagnoses
     every_case = every_case or bool(case_ids)
-    # A sampled group is taken up whole: the trials that it has had are not paid for again.
-    sampled = {each.group for each in known if every_case and each.basis == "sample"}
-    done = {
-        each.case_id
-        for each in known
-        if each.finished
-        and each.cause != "unknown"
-        and not (each.basis == "sample" if case_ids else each.group in sampled)
-    }
+    stored = {} if again else {d.case_id: d for d in diagnoses_of(store, *column).diagnoses}
+    known = [stored[case_id] for case_id in wanted if case_id in stored]
+    standing = {each.case_id for each in known if each.finished and each.cause != "unknown"}
+    done = standing - _in_open_groups(known, every_case)
     if open_ids := [case_id for case_id in wanted if case_id not in done]:
         evaluation = evaluation_of(column.run, workspace)
         spec = read_judge(judge) if judge else None
@@ -79,12 +73,15 @@ def diagnose(
             budget=budget,
             again=again,
             every_case=every_case,
+            standing=standing,
             allow_production=allow_production,
         )
         limits = evaluation.limits_with(max_cost=max_cost, concurrency=concurrency)
         in_session(limits, lambda session: run_inquiry(inquiry, store, session, on_progress))
     found = diagnoses_of(store, *column, test.test_id if test else None)
     by_case = {each.case_id: each for each in found.diagnoses}
+    for case_id in standing - done:  # what it did not reach stands, but is not what was asked for
+        by_case[case_id].finished &= by_case[case_id].diagnosis_id != stored[case_id].diagnosis_id
     found.diagnoses = [by_case[case_id] for case_id in wanted]
     return found
 
@@ -121,6 +118,20 @@ def get_diagnosis(diagnosis_id: str, *, workspace: WorkspaceLike = None) -> Diag
     if found := open_store(workspace).entries(Diagnosis, diagnosis_id=diagnosis_id):
         return found[-1]
     raise NotFoundError(f'No diagnosis "{diagnosis_id}". List them with: evalake diagnose')
+
+
+def _in_open_groups(known: Sequence[Diagnosis], every_case: bool) -> set[str]:
+    """The cases of groups that have more to try.
+
+    A group is taken up whole. Its stored trials then lead to the same cause with no new search.
+    """
+    cut_short = {each.diagnosis_run_id for each in known if not each.finished}
+    groups = {
+        each.group
+        for each in known
+        if each.diagnosis_run_id in cut_short or (every_case and each.basis == "sample")
+    }
+    return {each.case_id for each in known if each.group and each.group in groups}
 
 
 def _find(target: str, workspace: WorkspaceLike) -> tuple[Column, ChangeTest | None]:

@@ -50,6 +50,8 @@ class Inquiry:
     """Reuse none of the trials and votes of earlier attempts."""
     every_case: bool = False
     """Let no sample stand for other cases."""
+    standing: Collection[str] = ()
+    """Cases that keep the diagnosis they have, if the budget ends before they get another."""
     allow_production: bool = False
 
 
@@ -103,10 +105,10 @@ class _Work:
         except Exception as error:  # what was paid for must still be committed
             stopped = isinstance(error, Stopped)
             why = f"stopped: {error}" if stopped else f"broke: {describe_error(error)}"
+            left = _unknown(f"Diagnosis {why}.", "Carry on with: evalake diagnose", False)
             for subject in self._open():
-                self._keep(
-                    subject, _unknown(f"Diagnosis {why}.", "Carry on with: evalake diagnose", False)
-                )
+                if not (stopped and subject.case.id in self._inquiry.standing):
+                    self._keep(subject, left)
 
     def entries(self) -> list[Diagnosis]:
         inquiry, linked = self._inquiry, self._lab.linked

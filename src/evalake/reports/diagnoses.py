@@ -66,8 +66,7 @@ def diagnosis_parts(
     """One card per cause, with the cases that share it. The largest come first."""
     groups = defaultdict(list)
     for each in diagnoses:
-        shared = (each.diagnosis_run_id, each.group) if each.group else each.evidence
-        groups[each.cause, shared, each.fix.patch].append(each)
+        groups[each.cause, each.group or each.evidence, each.fix.patch].append(each)
     ordered = sorted(groups.values(), key=len, reverse=True)
     parts: list[str | Table | Card] = [_card(group) for group in ordered[:cards]]
     rest = [

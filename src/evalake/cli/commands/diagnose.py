@@ -64,6 +64,7 @@ def diagnose(
             concurrency=concurrency,
             on_progress=on_progress,
         )
+    left = sum(not each.finished for each in found.diagnoses)
     if as_json:
         print_json(found)
     elif not found.diagnoses:
@@ -76,7 +77,12 @@ def diagnose(
         if found.calls:
             price = "" if found.cost_usd is None else f" for {text.cost(found.cost_usd)}"
             say(f"Diagnosis of this run has made {text.plural(found.calls, 'call')}{price}.")
-    if not all(each.finished for each in found.diagnoses):
+        if left:
+            say(
+                f"It was cut short with {text.plural(left, 'case')} left. Run it again to carry on.",
+                "yellow",
+            )
+    if left:
         raise typer.Exit(UNDECIDED)
 
 
