@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 import evalake
 from tests.diagnosis.conftest import BAD, EDITED, when
@@ -120,3 +121,30 @@ def test_every_case_cut_short_loses_no_diagnosis_and_is_carried_on(desk):
     assert {(each.group, each.basis, each.finished) for each in found} == {
         ("c0", "experiment", True)
     }
+
+
+def test_a_case_that_writes_is_left_out_and_the_sample_still_stands_for_the_rest(desk):
+    def answer(request):
+        case, prompt = request.json["message"], request.json["system_prompt"]
+        calls = [{"name": "cancel_order", "arguments": {}}] if case in ("c7", "c8") else []
+        return {"reply": "no" if case in FIFTY[:28] and BAD in prompt else "ok", "calls": calls}
+
+    desk.service.handler = answer
+    side = {
+        "endpoint": {"url": desk.service.url, "tool_calls_path": "calls"},
+        "serves_versions": True,
+    }
+    variants = {v: side | {"system_file": f"{v}.md"} for v in ("v1", "v2")}
+    desk.write(EDITED, cases=32, variants=variants)
+    desk.test(diagnose=False)
+    desk.service.requests.clear()
+
+    found = desk.diagnosed()
+
+    assert Counter(each.basis for each in found.values()) == {
+        "experiment": 11,
+        "sample": 15,
+        "none": 2,
+    }
+    assert "cancel_order" in found["c7"].evidence
+    assert not {"c7", "c8"} & {request.json["message"] for request in desk.service.requests}

@@ -63,6 +63,8 @@ class Group:
         self._joined: set[str] = set()
 
     async def gather(self, others: Sequence[Subject]) -> None:
+        # A case that may not be run can neither be in a sample nor be spoken for by one.
+        others = [each for each in others if not self._lab.unsafe_write(self._fixed, each.case)]
         self._cases = len(others)
         if len(others) > 2 * _SAMPLE and self._explained.found.proved and not self._lab.every_case:
             sample = most_varied(others, self._explained.subject, _SAMPLE)

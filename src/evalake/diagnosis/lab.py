@@ -11,7 +11,7 @@ from evalake.diagnosis.search import Inconclusive
 from evalake.diagnosis.subjects import Records
 from evalake.errors import InputError, Stopped
 from evalake.gate.confirmation import not_repeated
-from evalake.records import PASSING, Case, GradedTrial, Run
+from evalake.records import PASSING, Case, Run
 from evalake.records.change_tests import Counts
 from evalake.runner.linked import LinkedRun
 from evalake.targets.variant import Variant
@@ -44,14 +44,16 @@ class Lab:
         self._allow_production = allow_production
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._refusals: dict[str, str | None] = {}
-        self._paid: defaultdict[tuple[str, str], deque[GradedTrial]] = defaultdict(deque)
+        self._paid: defaultdict[tuple[str, str], deque[bool]] = defaultdict(deque)
         for run in earlier:
             reusable = not again and run.graders_hash == linked.grading.hash
             for page in linked.store.graded(run):
                 for each in page:
                     records.note(each.trial)
                     if reusable and each.label in (*PASSING, "fail"):
-                        self._paid[each.trial.variant_hash, each.trial.case_id].append(each)
+                        self._paid[each.trial.variant_hash, each.trial.case_id].append(
+                            each.label in PASSING
+                        )
 
     @cached_property
     def sample(self) -> list[Case]:
@@ -79,10 +81,14 @@ class Lab:
         if refusal := self._refusals[variant.hash]:
             raise Inconclusive(refusal)
 
+    def unsafe_write(self, variant: Variant, case: Case) -> str | None:
+        """The tool that another trial might run again outside a sandbox."""
+        return self.records.writes.get(case.id) if variant.deployment else None
+
     async def trial(self, variant: Variant, case: Case) -> bool:
         """Whether one more trial passes."""
         if paid := self._paid[variant.hash, case.id]:
-            return paid.popleft().label in PASSING
+            return paid.popleft()
         async with self._turns[case.id]:  # so that a write is seen before the next trial starts
             try:
                 return await self._new_trial(variant, case)
@@ -92,7 +98,7 @@ class Lab:
 
     async def _new_trial(self, variant: Variant, case: Case) -> bool:
         for _ in range(2):
-            if variant.deployment and (tool := self.records.writes.get(case.id)):
+            if tool := self.unsafe_write(variant, case):
                 raise Inconclusive(f"{not_repeated(tool)} (declare one with `sandbox: true`)")
             self.spend()
             [graded] = await self.linked.attempt([(variant, case)])
