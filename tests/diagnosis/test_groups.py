@@ -2,6 +2,7 @@ import shutil
 from collections import Counter
 
 import evalake
+from evalake.reports.diagnoses import diagnosis_parts
 from tests.diagnosis.conftest import BAD, EDITED, when
 from tests.support.service import openai_reply
 
@@ -148,3 +149,16 @@ def test_a_case_that_writes_is_left_out_and_the_sample_still_stands_for_the_rest
     }
     assert "cancel_order" in found["c7"].evidence
     assert not {"c7", "c8"} & {request.json["message"] for request in desk.service.requests}
+
+
+def test_a_summary_does_not_pass_inferred_cases_off_as_shown_or_confirmed(desk):
+    desk.write(EDITED, cases=30)
+    desk.breaks = when(*FIFTY[:25])
+    test = desk.test()
+
+    report = evalake.change_test_report(test.test_id, "md")
+    [table] = diagnosis_parts(evalake.get_diagnoses().diagnoses, cards=0, rows=1)
+
+    assert "shown by experiment on 11, inferred for 14" in report
+    assert "Confirmed on 1 of the 25 cases." in report
+    assert table.rows[0][2] == "shown by experiment on 11, inferred for 14"

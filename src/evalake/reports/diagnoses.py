@@ -70,7 +70,7 @@ def diagnosis_parts(
     ordered = sorted(groups.values(), key=len, reverse=True)
     parts: list[str | Table | Card] = [_card(group) for group in ordered[:cards]]
     rest = [
-        (_cases(group), cause(group[0]), basis(group[0]), text.cut(group[0].fix.summary, 120))
+        (_cases(group), cause(group[0]), _known_how(group), text.cut(group[0].fix.summary, 120))
         for group in ordered[cards : cards + rows]
     ]
     if rest:
@@ -99,13 +99,37 @@ def csv_cells(diagnosis: Diagnosis | None) -> list[object]:
 
 
 def _card(group: list[Diagnosis]) -> Card:
-    lead = next((each for each in group if each.case_id == each.group), group[0])
+    lead = _lead(group)
     tone = (
         "passed" if lead.basis in ("experiment", "inspection") and not lead.needs_review else "warn"
     )
     cases = Field("Case" if len(group) == 1 else f"{len(group):,} cases", _cases(group))
     fields = [cases, *_inferred(group), *diagnosis_fields(lead)]
-    return Card(cause(lead).capitalize(), Toned(basis(lead), tone), fields)
+    fields = [_group_proof(group) if each.name == "Proof" else each for each in fields]
+    return Card(cause(lead).capitalize(), Toned(_known_how(group), tone), fields)
+
+
+def _lead(group: list[Diagnosis]) -> Diagnosis:
+    """The case that was searched, or else one that was run."""
+    return min(group, key=lambda each: (each.case_id != each.group, each.basis == "sample"))
+
+
+def _known_how(group: list[Diagnosis]) -> str:
+    said, inferred = basis(_lead(group)), sum(each.basis == "sample" for each in group)
+    if inferred in (0, len(group)):
+        return said
+    return f"{said} on {len(group) - inferred:,}, inferred for {inferred:,}"
+
+
+def _group_proof(group: list[Diagnosis]) -> Field:
+    lead = _lead(group)
+    confirmed = sum(each.fix.status == "confirmed" for each in group)
+    if lead.fix.status != "confirmed" or confirmed == len(group):
+        return Field("Proof", _proof(lead.fix))
+    return Field(
+        "Proof",
+        f'Confirmed on {confirmed:,} of the {len(group):,} cases. For "{lead.case_id}": {lead.fix.detail}',
+    )
 
 
 def _inferred(group: list[Diagnosis]) -> list[Field]:
