@@ -162,3 +162,13 @@ def test_a_summary_does_not_pass_inferred_cases_off_as_shown_or_confirmed(desk):
     assert "shown by experiment on 11, inferred for 14" in report
     assert "Confirmed on 1 of the 25 cases." in report
     assert table.rows[0][2] == "shown by experiment on 11, inferred for 14"
+
+
+def test_naming_every_regression_as_a_resumed_job_does_can_keep_the_sample(desk):
+    desk.write(EDITED, cases=30)
+    desk.breaks = when(*FIFTY[:25])
+    desk.test(diagnose=False)
+
+    found = desk.diagnosed(case_ids=FIFTY[:25], every_case=False)
+
+    assert Counter(each.basis for each in found.values()) == {"experiment": 11, "sample": 14}

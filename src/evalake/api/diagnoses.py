@@ -34,7 +34,7 @@ def diagnose(
     judge: str | dict[str, Any] | None = None,
     budget: int | None = None,
     again: bool = False,
-    every_case: bool = False,
+    every_case: bool | None = None,
     allow_production: bool = False,
     max_cost: float | None = None,
     concurrency: int | None = None,
@@ -46,14 +46,15 @@ def diagnose(
     Experiments go between the variant and one that passes the case: `baseline` (a RUN), else
     production, else another variant of the run. A case that has a finished diagnosis keeps it,
     unless `again`. `budget` counts trials and votes. `judge` replaces the evaluation's.
-    In a large group a sample stands for the rest, unless `every_case` or `case_ids` is given.
+    In a large group a sample stands for the rest, unless `every_case`. That is the default
+    when `case_ids` are given.
     """
     store = open_store(workspace)
     column, test = _find(target, workspace)
     wanted = _failing(store, column, test, [case_ids] if isinstance(case_ids, str) else case_ids)
     if budget is not None and budget < 0:
         raise InputError(f"A budget is 0 or more. Got {budget}.")
-    every_case = every_case or bool(case_ids)
+    every_case = bool(case_ids) if every_case is None else every_case
     stored = {} if again else {d.case_id: d for d in diagnoses_of(store, *column).diagnoses}
     known = [stored[case_id] for case_id in wanted if case_id in stored]
     standing = {each.case_id for each in known if each.finished and each.cause != "unknown"}

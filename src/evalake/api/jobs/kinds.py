@@ -168,6 +168,7 @@ def test(
                 diagnoses.diagnose(
                     made.test_id,
                     case_ids=[each.case_id for each in made.regressions],
+                    every_case=False,
                     on_progress=on_progress,
                     workspace=workspace,
                     **asdict(terms),

@@ -58,7 +58,7 @@ def diagnose(
             judge=judge,
             budget=budget,
             again=again,
-            every_case=every_case,
+            every_case=every_case or None,
             allow_production=allow_production,
             max_cost=max_cost,
             concurrency=concurrency,
