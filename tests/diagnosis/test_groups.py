@@ -115,7 +115,7 @@ def test_every_case_cut_short_loses_no_diagnosis_and_is_carried_on(desk):
     cut = desk.cli("diagnose", "--every-case", "--budget", 3)
 
     assert cut.code == 3
-    assert "cut short" in cut.out
+    assert "Cut short" in cut.out
     assert cut.out.count("Prompt issue") == 1
     assert {each.cause for each in evalake.get_diagnoses().diagnoses} == {"prompt_issue"}
     found = desk.diagnosed(every_case=True).values()

@@ -126,10 +126,8 @@ def _group_proof(group: list[Diagnosis]) -> Field:
     confirmed = sum(each.fix.status == "confirmed" for each in group)
     if lead.fix.status != "confirmed" or confirmed == len(group):
         return Field("Proof", _proof(lead.fix))
-    return Field(
-        "Proof",
-        f'Confirmed on {confirmed:,} of the {len(group):,} cases. For "{lead.case_id}": {lead.fix.detail}',
-    )
+    said = f"Confirmed on {confirmed:,} of the {len(group):,} cases."
+    return Field("Proof", f'{said} For "{lead.case_id}": {lead.fix.detail}')
 
 
 def _inferred(group: list[Diagnosis]) -> list[Field]:

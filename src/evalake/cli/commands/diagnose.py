@@ -78,10 +78,7 @@ def diagnose(
             price = "" if found.cost_usd is None else f" for {text.cost(found.cost_usd)}"
             say(f"Diagnosis of this run has made {text.plural(found.calls, 'call')}{price}.")
         if left:
-            say(
-                f"It was cut short with {text.plural(left, 'case')} left. Run it again to carry on.",
-                "yellow",
-            )
+            say(f"Cut short, {text.plural(left, 'case')} left. Run it again to carry on.", "yellow")
     if left:
         raise typer.Exit(UNDECIDED)
 
