@@ -172,3 +172,18 @@ def test_naming_every_regression_as_a_resumed_job_does_can_keep_the_sample(desk)
     found = desk.diagnosed(case_ids=FIFTY[:25], every_case=False)
 
     assert Counter(each.basis for each in found.values()) == {"experiment": 11, "sample": 14}
+
+
+def test_every_case_with_no_key_is_refused_and_the_diagnoses_stand(desk, monkeypatch):
+    monkeypatch.setenv("DESK_KEY", "a-key-for-the-desk")
+    key = {"api_key": "${DESK_KEY}"}
+    desk.write(EDITED, v1=key, v2=key, cases=30)
+    desk.breaks = when(*FIFTY[:25])
+    desk.test()
+    monkeypatch.delenv("DESK_KEY")
+
+    refused = desk.cli("diagnose", "--every-case")
+
+    assert {each.cause for each in evalake.get_diagnoses().diagnoses} == {"prompt_issue"}
+    assert refused.code == 2
+    assert "DESK_KEY" in refused.err

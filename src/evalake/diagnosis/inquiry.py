@@ -66,6 +66,15 @@ async def run_inquiry(
     tested = [side.model for side in sides if side.model]
     grading = evaluation.grading_with(tested)
     evaluation.check([], [], grading=grading, calls=False)
+    if standing := next((each for each in subjects if each.case.id in inquiry.standing), None):
+        # Else a missing key would put `unknown` in place of what experiments have found.
+        evaluation.check(
+            sides,
+            [standing.case],
+            grading=grading,
+            allow_production=inquiry.allow_production,
+            limits=session.limits,
+        )
     earlier = [
         each
         for each in store.runs(evaluation.name)[::-1]
