@@ -1,6 +1,5 @@
 """Files that appear whole or not at all, and errors that name them."""
 
-import os
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from evalake.errors import StoreError
+from evalake.parsing.files import drafting, write_to_disk
 
 ROW_GROUP = 2_000
 
@@ -30,17 +30,8 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
-    with writing(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with writing(path), drafting(path) as draft:
+        write_to_disk(draft, content)
 
 
 def write_parquet(path: Path, frame: pl.DataFrame) -> None:

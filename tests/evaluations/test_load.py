@@ -309,3 +309,13 @@ def test_an_evaluation_is_listed_under_the_name_that_it_runs_under(project, writ
 
     assert evalake.list_evaluations()["name"].to_list() == [name]
     assert evalake.load(name).name == name
+
+
+def test_a_utf16_evaluation_is_refused_by_name_and_not_passed_over(project):
+    project.write("good.yaml", VALID)
+    (project.root / "wide.yaml").write_text(VALID.replace("support", "wide"), encoding="utf-16")
+
+    output = project("validate")
+
+    assert output.code == 2
+    assert "wide.yaml: this is not UTF-8" in output.out + output.err

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from evalake.storage import files, journal
+from evalake.storage import journal
 from tests.faults.shop import CONCURRENCY, write_shop
 
 WITH_SMALL_FILES = """
@@ -73,7 +73,7 @@ def test_each_file_in_turn_cannot_be_written(shop, monkeypatch, command):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         sync(descriptor)
 
-    monkeypatch.setattr(files.os, "fsync", sync_unless_full)
+    monkeypatch.setattr(os, "fsync", sync_unless_full)
     for files_that_fit in range(30):
         room = files_that_fit
         output = shop(*command.split())

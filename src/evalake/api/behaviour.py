@@ -6,7 +6,7 @@ from evalake.comparison.behaviour import compare_behaviour
 from evalake.comparison.columns import choose_columns
 from evalake.errors import InputError
 from evalake.evaluations.load import read_spec
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.files import read_text
 from evalake.records import Run
@@ -46,6 +46,8 @@ def _tool_kinds(workspace: Workspace, run: Run) -> tuple[dict[str, str], list[st
         return {}, []
     try:
         path = file_of(run, workspace)
-        return read_spec(Source(path, workspace.relative(path), read_text(path))).tool_kinds, []
+        return read_spec(
+            EvaluationSource(path, workspace.relative(path), read_text(path))
+        ).tool_kinds, []
     except InputError as error:
         return {}, [f"Every tool's kind was guessed from its name. {error}"]

@@ -13,7 +13,7 @@ from evalake.datasets.appending import Added, append_rows
 from evalake.errors import InputError, NotFoundError, suggest
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.load import read_spec, variant_specs
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace
 from evalake.parsing.files import read_text
@@ -98,8 +98,8 @@ def add_suggested_cases(
     return append_rows(path, records, skip_known=True)
 
 
-def _read(file: str | Path, workspace: WorkspaceLike) -> tuple[Source, EvaluationSpec]:
+def _read(file: str | Path, workspace: WorkspaceLike) -> tuple[EvaluationSource, EvaluationSpec]:
     found = Workspace.find(workspace)
     path = found.locate_one(file)
-    source = Source(path, found.relative(path), read_text(path))
+    source = EvaluationSource(path, found.relative(path), read_text(path))
     return source, read_spec(source)

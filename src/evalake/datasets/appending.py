@@ -22,6 +22,7 @@ from evalake.datasets.source import MAX_FILE_SIZE, Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.datasets.tables import column_names, header_of
 from evalake.errors import InputError
+from evalake.parsing.files import drafting
 from evalake.parsing.text import as_text, fold
 from evalake.records import content_hash
 
@@ -185,17 +186,10 @@ def _append(path: Path, lines: Iterable[str], *, rewrite: bool = False) -> None:
 def _replacing(path: Path) -> Iterator[Path]:
     """A copy that takes the file's place at the end, so that a crash leaves no half row."""
     target = path.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-    try:
+    with drafting(target) as draft:
         if target.exists():
-            shutil.copy(target, draft)
-        else:
-            draft.touch()
+            shutil.copyfile(target, draft)
         yield draft
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

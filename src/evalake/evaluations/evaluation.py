@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from evalake.errors import InputError, KeyPath, NotFoundError, SettingError, suggest
 from evalake.evaluations.environments import Environment
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace
 from evalake.graders.grading import Grading
@@ -24,7 +24,7 @@ from evalake.targets.variant import Variant
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
     name: str
-    source: Source
+    source: EvaluationSource
     workspace: Workspace
     spec: EvaluationSpec
     environment: Environment

@@ -12,7 +12,7 @@ from evalake.evaluations import testpion
 from evalake.evaluations.environments import choose_environment
 from evalake.evaluations.evaluation import Evaluation, placing_graders, variant_place
 from evalake.evaluations.schedule_spec import ScheduleSpec
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.spec import EvaluationSpec, Prompt
 from evalake.evaluations.workspace import Workspace, name_in
 from evalake.graders.grading import Grading
@@ -43,7 +43,9 @@ def load_evaluation(
     """Load the file, or `text` as though it were saved there."""
     workspace = workspace or Workspace.find()
     path = path.resolve()
-    source = Source(path, workspace.relative(path), read_text(path) if text is None else text)
+    source = EvaluationSource(
+        path, workspace.relative(path), read_text(path) if text is None else text
+    )
     spec = read_spec(source)
     with source.placing():
         chosen = choose_environment(spec.environments, environment)
@@ -90,7 +92,7 @@ def load_evaluation(
     )
 
 
-def read_spec(source: Source) -> EvaluationSpec:
+def read_spec(source: EvaluationSource) -> EvaluationSpec:
     """The file's own settings, checked, without reading the files that it names."""
     document = load_yaml(source.text, source.name)
     if not isinstance(document, dict):
@@ -132,7 +134,9 @@ def variant_specs(spec: EvaluationSpec) -> dict[str, VariantSpec]:
     return specs
 
 
-def _variants(spec: EvaluationSpec, source: Source, context: TargetContext) -> dict[str, Variant]:
+def _variants(
+    spec: EvaluationSpec, source: EvaluationSource, context: TargetContext
+) -> dict[str, Variant]:
     variants = {}
     for name, variant in variant_specs(spec).items():
         with source.placing(*variant_place(spec, name)):

@@ -11,7 +11,7 @@ from typing import Any
 from evalake.errors import InputError
 from evalake.evaluations.load import read_spec
 from evalake.evaluations.schedule_spec import ScheduleSpec
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.workspace import Workspace, name_in
 from evalake.parsing.files import read_text
 from evalake.parsing.functions import workspace_files
@@ -45,7 +45,7 @@ def read_outline(path: Path, workspace: Workspace) -> Outline:
     text, error, skip, schedule = "", None, False, ScheduleSpec()
     try:
         text = read_text(path)
-        skip = read_spec(Source(path, workspace.relative(path), text)).skip
+        skip = read_spec(EvaluationSource(path, workspace.relative(path), text)).skip
     except InputError as invalid:
         error = str(invalid)
     settings = _settings(text)

@@ -10,7 +10,7 @@ from evalake.parsing.yaml import line_of
 
 
 @dataclass(frozen=True)
-class Source:
+class EvaluationSource:
     path: Path
     name: str
     """The path as messages show it."""

@@ -113,7 +113,8 @@ def name_in(document: Any, path: Path) -> str:
 def is_evaluation(path: Path) -> bool:
     try:
         with path.open(encoding=ENCODING, errors="replace") as file:
-            text = file.read(_MAX_SNIFFED_BYTES)
+            # Without its zeros a UTF-16 file is found, and refused by name, not passed over.
+            text = file.read(_MAX_SNIFFED_BYTES).replace("\0", "").lstrip("\ufffd")
     except OSError:
         return False
     is_json = path.suffix.lower() == ".json"

@@ -12,7 +12,7 @@ from evalake.datasets import DatasetSpec
 from evalake.errors import InputError
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import read_spec, variant_specs
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.parsing.files import read_text
 from evalake.targets.spec import VariantSpec
 from evalake.targets.variant import Variant, build_variant, restore_variant
@@ -29,7 +29,7 @@ def variant_at(evaluation: Evaluation, ref: str, name: str | None, fallback: str
     with TemporaryDirectory() as scratch:
         tree = _Tree(top, ref, commit.decode().strip(), Path(scratch))
         [file] = tree.copy([evaluation.path])
-        source = Source(file, f"{evaluation.source.name} at {ref}", read_text(file))
+        source = EvaluationSource(file, f"{evaluation.source.name} at {ref}", read_text(file))
         spec = read_spec(source)
         written = variant_specs(spec)
         name = name or spec.production or (fallback if len(written) > 1 else next(iter(written)))

@@ -1,5 +1,9 @@
-"""Reading the text files that a user names."""
+"""Reading the text files that a user names, and replacing a file whole."""
 
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from evalake.errors import InputError
@@ -21,3 +25,25 @@ def read_text(path: Path, newline: str | None = None) -> str:
     if len(text) > MAX_TEXT_LENGTH:
         raise InputError(f"{path} is over the limit of {MAX_TEXT_LENGTH:,} characters.")
     return text
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """An empty file that takes the place and the permissions of `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.parent / f".evalake-{os.urandom(4).hex()}.tmp"
+    draft.touch(exist_ok=False)
+    try:
+        if path.is_file():
+            shutil.copymode(path, draft)
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_to_disk(path: Path, content: bytes | memoryview) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

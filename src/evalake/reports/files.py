@@ -1,7 +1,6 @@
 """Writing a report so that a reader sees the old file or the whole new one."""
 
 import csv
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,22 +9,17 @@ from typing import IO, Any
 import msgspec
 
 from evalake.errors import InputError
+from evalake.parsing.files import drafting
 from evalake.reports.text import csv_cell
 
 
 @contextmanager
 def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     """An open file, text or with "wb" bytes, that takes the place of `path` if all goes well."""
-    partial = path.parent / f".evalake-{os.urandom(4).hex()}.tmp"
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open(mode, **text) as file:
-                yield file
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with drafting(path) as draft, draft.open(mode, **text) as file:
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 

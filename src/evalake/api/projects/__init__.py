@@ -18,7 +18,7 @@ from evalake.evaluations.editing.values import dotted
 from evalake.evaluations.environments import Environment, choose_environment
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import read_spec, variant_specs
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.spec import EvaluationSpec
 from evalake.evaluations.workspace import Workspace, evaluation_name
 from evalake.gate.sides import find_baseline
@@ -135,7 +135,7 @@ def open_project(workspace: Workspace, name: str | None) -> Project:
         draft = Draft.read(workspace, locate(workspace, name))
     except NotFoundError:
         raise NotFoundError(f'There is no project "{name}". {_nearest(workspace, name)}') from None
-    source = Source(draft.path, draft.name, draft.text)
+    source = EvaluationSource(draft.path, draft.name, draft.text)
     spec = read_spec(source)
     with source.placing():
         names = [None, *spec.environments]

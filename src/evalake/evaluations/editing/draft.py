@@ -1,7 +1,5 @@
 """An evaluation's files as they would be after an edit, held in memory until they are saved."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -18,9 +16,9 @@ from evalake.evaluations.editing.text import parsed, rewrite_yaml
 from evalake.evaluations.editing.values import value_at, with_value
 from evalake.evaluations.evaluation import Evaluation
 from evalake.evaluations.load import load_evaluation, read_spec
-from evalake.evaluations.source import Source
+from evalake.evaluations.source import EvaluationSource
 from evalake.evaluations.workspace import Workspace
-from evalake.parsing.files import read_text
+from evalake.parsing.files import drafting, read_text, write_to_disk
 from evalake.parsing.secrets import REFERENCE
 from evalake.records import content_hash
 
@@ -104,7 +102,7 @@ class Draft:
             try:
                 return self._load(text, environment, check)
             except InputError:
-                spec = read_spec(Source(self.path, self.name, text))
+                spec = read_spec(EvaluationSource(self.path, self.name, text))
                 for name in () if environment else spec.environments:
                     with suppress(InputError):
                         return self._load(text, name, check)
@@ -112,28 +110,15 @@ class Draft:
 
     def save(self) -> None:
         """Every file is written in full beside its place before any is replaced."""
-        drafts = {}
         try:
-            for path, text in {**self.others, self.path: self.text}.items():
-                before = path.read_bytes() if path.exists() else None
-                marked = before is not None and before.startswith(_BOM.encode())
-                if (content := (_BOM * marked + text).encode()) == before:
-                    continue
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft = drafts[path] = path.with_name(f".evalake-{os.urandom(4).hex()}.tmp")
-                with draft.open("xb") as file:
-                    if before is not None:
-                        shutil.copymode(path, draft)
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for path, draft in drafts.items():
-                draft.replace(path)
+            with ExitStack() as drafts:  # the first is replaced last
+                for path, text in reversed({**self.others, self.path: self.text}.items()):
+                    before = path.read_bytes() if path.exists() else None
+                    marked = before is not None and before.startswith(_BOM.encode())
+                    if (content := (_BOM * marked + text).encode()) != before:
+                        write_to_disk(drafts.enter_context(drafting(path)), content)
         except OSError as error:
             raise InputError(f"Cannot write {self.name}: {error.strerror}.") from None
-        finally:
-            for draft in drafts.values():
-                draft.unlink(missing_ok=True)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
