@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evalake.evaluations.gate_spec import GateSpec
 from evalake.gate.pairs import Outcome, Pair
-from evalake.parsing.text import plural
+from evalake.parsing.text import p_is, plural
 from evalake.records import PASSING
 from evalake.records.change_tests import Rule, Slide
 
@@ -56,13 +56,13 @@ def slide_rule(slide: Slide) -> Rule:
         return _rule("slide", True, "no case was scored on both sides")
     over = f"over {plural(slide.cases, 'case')}"
     if slide.in_pass_rate:
-        chance = f"one-sided p = {slide.drop_p_value:.2g}"
+        chance = f"one-sided {p_is(slide.drop_p_value)}"
         why = "borne out by fresh trials" if slide.followed else chance
         fell = f"the pass rate fell {-slide.delta * 100:.1f} points {over} ({why})"
         return _rule("slide", False, fell)
-    if slide.in_score:
+    if slide.in_score and slide.score_p_value is not None:
         fell = f"the average score fell {-slide.score_delta:.2f} {over}"
-        return _rule("slide", False, f"{fell} (p = {slide.score_p_value:.2g})")
+        return _rule("slide", False, f"{fell} ({p_is(slide.score_p_value)})")
     moved = f"pass rate {slide.delta * 100:+.1f} points, score {slide.score_delta:+.2f} {over}"
     return _rule("slide", True, f"no significant slide: {moved}")
 

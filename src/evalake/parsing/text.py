@@ -30,6 +30,11 @@ def plural(count: int, noun: str) -> str:
 
 
 @lru_cache(maxsize=4096)
+def p_is(value: float) -> str:
+    """A p-value in a sentence. One too small for a float is not 0."""
+    return f"p = {value:.2g}" if value else "p < 1e-300"
+
+
 def fold(name: str) -> str:
     """A key or column name without its spelling: `idField`, `id_field` and ` ID Field` agree."""
     return re.sub(r"[\s_-]", "", name).casefold()

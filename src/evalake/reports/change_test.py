@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from evalake.parsing.text import p_is
 from evalake.records import Snapshot, VariantSummary
 from evalake.records.change_tests import CaseChange, ChangeTest, ModelSwap, SettingChange, Suspect
 from evalake.reports import text
@@ -149,7 +150,7 @@ def _results(test: ChangeTest) -> Iterator[str | Table]:
     yield Table(("side", "variant", *numbers), both, numbers)
     if test.other_diagnoses or any(each.diagnosis for each in test.regressions):
         yield true_rate(test.candidate_summary.pass_rate, test.true_pass_rate, test.setup_failures)
-    if (slide := test.slide) and slide.interval:
+    if (slide := test.slide) and slide.interval and slide.p_value is not None:
         low, high = map(text.points, slide.interval)
         size = (
             f"under {slide.could_miss * 100:.0f} points"
@@ -159,7 +160,7 @@ def _results(test: ChangeTest) -> Iterator[str | Table]:
         yield (
             f"Paired difference in pass rate: {text.points(slide.delta)} points over"
             f" {text.plural(slide.cases, 'case')} (95% interval {low} to {high},"
-            f" p = {text.p_value(slide.p_value)}). A broad slide {size} could have been missed."
+            f" {p_is(slide.p_value)}). A broad slide {size} could have been missed."
         )
     yield f"Production is {test.production_source}."
     if test.candidate.note:
