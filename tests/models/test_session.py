@@ -78,6 +78,25 @@ def test_a_reply_past_the_size_limit_is_refused(reply, monkeypatch):
     assert len(service.requests) == 2
 
 
+def test_a_packed_reply_is_read_whole_or_not_at_all():
+    packed = gzip.compress(b"Yes, ") + gzip.compress(b"it is guaranteed")
+    replies = (
+        Response(body, headers={"Content-Encoding": "gzip"}) for body in (packed, packed[:-12])
+    )
+
+    with Service(in_turn(*replies)) as service:
+        assert post(service.url).body == b"Yes, it is guaranteed"
+        with pytest.raises(CallError, match="broke"):
+            post(service.url, retries=0)
+
+
+def test_a_long_header_does_not_make_an_answer_be_bought_again():
+    with Service(
+        in_turn(Response("Hello", headers={"Set-Cookie": "a=" + "x" * 20_000}))
+    ) as service:
+        assert post(service.url).body == b"Hello"
+
+
 def test_calls_in_flight_are_bounded_over_all_services():
     running, peaks = set(), []
 
@@ -114,6 +133,17 @@ def test_a_redirect_is_followed_only_within_the_service():
     assert other.requests == []
 
 
+def test_a_redirect_within_the_service_keeps_the_login_in_the_url():
+    def serve(request):
+        moved = Response(status=307, headers={"Location": f"{service.url}/chat/"})
+        return moved if request.path == "/chat" else {}
+
+    with Service(serve) as service:
+        post(service.url.replace("//", "//me:a%40b@") + "/chat")
+
+    assert [each.headers["authorization"] for each in service.requests] == ["Basic bWU6YUBi"] * 2
+
+
 def test_a_closed_port_is_named_without_the_secrets_in_its_url():
     with Service(in_turn({})) as service:
         url = service.url.replace("//", "//me:hunter2@") + "/chat?key=abc123"
@@ -141,6 +171,26 @@ def test_a_proxy_gets_the_login_in_its_url(monkeypatch):
         post(service.url)
 
     assert proxy.requests[0].headers["proxy-authorization"] == "Basic bWU6YUBi"  # me:a@b
+
+
+def test_a_proxys_error_page_does_not_show_its_login(monkeypatch):
+    def refuse(request):
+        return Response(f"Denied: {request.headers['proxy-authorization']}", 403)
+
+    with Service(refuse) as proxy, Service(in_turn("direct")) as service:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:of-the-proxy@"))
+        with pytest.raises(CallError, match="Denied") as caught:
+            post(service.url)
+
+    assert proxy.requests[0].headers["proxy-authorization"] not in str(caught.value)
+
+
+def test_a_proxy_that_is_down_is_not_taken_for_the_service(monkeypatch):
+    with Service(in_turn("direct")) as service:
+        with Service(in_turn("proxy")) as proxy:
+            monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        with pytest.raises(CallError, match="cannot connect to the proxy"):
+            post(service.url)
 
 
 def test_escapes_in_a_url_are_sent_as_written_since_they_may_be_signed():

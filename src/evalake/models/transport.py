@@ -7,6 +7,8 @@ import zlib
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cached_property
+from gzip import GzipFile
+from io import BytesIO
 from time import perf_counter
 from urllib.parse import quote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -20,6 +22,7 @@ from evalake.models.failures import Failure, Kind, failure_of
 from evalake.parsing.secrets import protect, redact
 
 MAX_REPLY_BYTES = 64 * 2**20
+_MAX_HEADER_BYTES = 2**16
 _MAX_REDIRECTS = 3
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _DEFAULT_HEADERS = {
@@ -49,12 +52,7 @@ class Address:
             self.url = _parse(url.strip())
         except ValueError:
             raise SettingError(f'"{redact(url)}" is not a URL such as https://host/path') from None
-        if self.url.user or self.url.password:
-            protect(self.url.password or "", "password")
-            # It is sent as a Basic header, which a service may echo.
-            pair = f"{self.url.user or ''}:{self.url.password or ''}"
-            for encoding in ("utf-8", "latin-1"):
-                protect(b64encode(pair.encode(encoding, "replace")).decode(), "password")
+        _protect_login(self.url)
         self.origin = _origin(self.url)
         self.label = _label(self.url)
         self.headers = dict(_DEFAULT_HEADERS)
@@ -96,6 +94,7 @@ class Connections:
                 # Headers and body are for this service only, and other codes turn POST into GET.
                 if status not in (307, 308) or _origin(url) != address.origin:
                     break
+                url = url.with_user(address.url.user).with_password(address.url.password)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise _broken(address, error) from None
         message = (
@@ -110,6 +109,8 @@ class Connections:
 
     def _open(self, address: Address) -> aiohttp.ClientSession:
         proxy = _proxy_for(address.url)
+        if proxy:
+            _protect_login(proxy)
         secure = "https" in (address.url.scheme, proxy and proxy.scheme)
         trusted = self._ssl_context if secure else True
         client = self._clients[address.origin] = aiohttp.ClientSession(
@@ -118,6 +119,7 @@ class Connections:
             timeout=aiohttp.ClientTimeout(connect=_CONNECT_S),
             proxy=proxy,
             auto_decompress=False,
+            max_field_size=_MAX_HEADER_BYTES,
         )
         return client
 
@@ -144,6 +146,15 @@ def _parse(text: str) -> URL:
     return URL.build(
         scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True
     )
+
+
+def _protect_login(url: URL) -> None:
+    if url.user or url.password:
+        protect(url.password or "", "password")
+        # It is sent as a Basic header, which a service or a proxy may echo.
+        pair = f"{url.user or ''}:{url.password or ''}"
+        for encoding in ("utf-8", "latin-1"):
+            protect(b64encode(pair.encode(encoding, "replace")).decode(), "password")
 
 
 def _origin(url: URL) -> str:
@@ -189,12 +200,17 @@ def _unpacked(content: bytes, encoding: str, address: Address) -> bytes:
     if encoding in ("br", "zstd"):
         message = f"{address.label} packed its reply with {encoding}. Only gzip can be read."
         raise Failure("rejected", message)
-    if encoding in ("gzip", "deflate"):
-        try:
-            content = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(content, MAX_REPLY_BYTES + 1)
-        except zlib.error as error:
-            raise aiohttp.ClientPayloadError(str(error)) from None
-        _require_small(len(content), address)
+    try:
+        if encoding in ("gzip", "x-gzip"):
+            content = GzipFile(fileobj=BytesIO(content)).read(MAX_REPLY_BYTES + 1)
+        elif encoding == "deflate":
+            unpacker = zlib.decompressobj(_GZIP_OR_ZLIB)
+            content = unpacker.decompress(content, MAX_REPLY_BYTES + 1)
+            if not unpacker.eof and len(content) <= MAX_REPLY_BYTES:
+                raise EOFError("the packed reply ends early")
+    except (zlib.error, EOFError) as error:
+        raise aiohttp.ClientPayloadError(str(error)) from None
+    _require_small(len(content), address)
     return content
 
 
@@ -213,6 +229,9 @@ def _broken(address: Address, error: Exception) -> Failure:
             f"the certificate of {address.label} is not trusted: {error.certificate_error}. "
             "For a private authority, set SSL_CERT_FILE."
         )
+    elif isinstance(error, aiohttp.ClientProxyConnectionError):
+        kind = "unreachable"
+        said = f"cannot connect to the proxy for {address.label}: {error.os_error}"
     elif isinstance(error, aiohttp.ClientConnectorError):
         kind, said = "unreachable", f"cannot connect to {address.label}: {error.os_error}"
     elif isinstance(error, aiohttp.ConnectionTimeoutError):
