@@ -148,3 +148,11 @@ def test_a_cases_rubric_is_judged_once_when_a_judge_is_named(judge, graders, pla
     (grades,) = judge.grade_all(graders, (fields, judge.chat("Which?", "Aspirin.")), plan=plan)
 
     assert [grade.grader for grade in grades if grade.source == "judge"] == judged_by
+
+
+def test_a_rubric_that_the_cases_own_check_judges_is_not_judged_again(judge):
+    fields = {"expected": {"rubric": "No medical advice"}, "checks": [{"type": "llm-judge"}]}
+
+    (grades,) = judge.grade_all([], (fields, judge.chat("Which?", "Aspirin.")))
+
+    assert [grade.grader for grade in grades] == ["llm-judge"]

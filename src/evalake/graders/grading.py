@@ -211,34 +211,33 @@ class Grading:
 
     def _own_graders(self, case: Case) -> list[Bound]:
         """Those of the case's `checks`, `expected_tool_calls` and `expected`."""
-        own = []
+        rules, own = [], []
         checks = case.fields.get("checks") or ()
         for index, spec in enumerate([checks] if isinstance(checks, str | dict) else checks):
             try:
-                own.append(self._own_rule(spec, case))
+                rules.append(self._own_rule(spec))
+                own.append(_bound(rules[-1], case))
             except SettingError as error:
                 raise error.under("checks", index) from None
         if not self._grades_calls and case.get("expected_tool_calls") is not None:
-            own.append(self._own_rule({"type": "expected-tool-calls"}, case))
+            own.append(_bound(self._own_rule({"type": "expected-tool-calls"}), case))
         expected = case.get("expected")
         if self._plan is not None or isinstance(expected, dict):
             from evalake.graders.expectations import graders_for
 
-            judged = self._judge is not None and not self._reads_rubric
+            is_read = self._reads_rubric or any(map(oversights.reads_rubric, rules))
+            judged = self._judge is not None and not is_read
             own += map(self._expectation, graders_for(case, self._plan, judged=judged))
             expected = None if is_expected(expected) else expected
         if expected is not None and not self._rules and not own:
-            own.append(self._own_rule({"type": "exact-match", "ignore_case": True}, case))
+            own.append(_bound(self._own_rule({"type": "exact-match", "ignore_case": True}), case))
         return own
 
-    def _own_rule(self, spec: Any, case: Case) -> Bound:
+    def _own_rule(self, spec: Any) -> Rule:
         key = repr(spec)
         if key not in self._own_rules:
             self._own_rules[key] = Rule(spec, self._setting, from_case=True)
-        rule = self._own_rules[key]
-        grader = rule.bind(case)
-        name = rule.options.get("name") or rule.label
-        return Bound(grader, name, rule.hash, rule.cls.source)
+        return self._own_rules[key]
 
     def _expectation(self, grader: Grader) -> Bound:
         """The values that it holds are the case's, and so are covered by the case's own hash."""
@@ -248,6 +247,11 @@ class Grading:
         if key not in self._own_hashes:
             self._own_hashes[key] = content_hash([*key, grader.depends_on()])
         return Bound(grader, name, self._own_hashes[key], grader.source)
+
+
+def _bound(rule: Rule, case: Case) -> Bound:
+    grader = rule.bind(case)
+    return Bound(grader, rule.options.get("name") or rule.label, rule.hash, rule.cls.source)
 
 
 def _graded(bound: Bound, case: Case, transcript: Transcript) -> Grade:

@@ -35,7 +35,7 @@ def unread_fields(
     for field in sorted({field for case in cases for field in case.fields}):
         if (key := fold(field)) in used:
             continue
-        if near := get_close_matches(key, _DECIDING, n=1, cutoff=0.85):
+        if near := get_close_matches(key, _DECIDING, n=1, cutoff=0.83):
             meant = _DECIDING[near[0]]
             advice = f'Did you mean "{meant}"?'
         elif key.startswith("expected") and not runs_code:
