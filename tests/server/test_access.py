@@ -62,7 +62,7 @@ def test_a_body_has_a_limit_of_size_and_depth(api):
 
     assert post(b" " * (MAX_BODY_BYTES + 1)).status_code == 413
     assert post(iter([b" " * MAX_BODY_BYTES, b"{}"])).status_code == 413
-    assert "nested" in post('{"id": "a", "gate": ' + '{"a":' * 99 + "1" + "}" * 100).text
+    assert "50 levels" in post('{"id": "a", "gate": ' + '{"a":' * 99 + "1" + "}" * 100).text
     assert post("[" * 100_000).status_code in (400, 422)
     for value in ("NaN", '"\\ud800"'):
         assert post(f'{{"id": "a", "gate": {{"min_score": {value}}}}}').status_code == 422

@@ -109,6 +109,19 @@ def test_cases_with_any_id_are_edited_in_their_own_file(project, shop, api):
     api.refusal("DELETE", path, status=404)
 
 
+def test_saving_a_case_warns_of_a_field_that_no_grader_reads(project, shop, api):
+    case = {"id": "slip", "input": "Hi", "chekcs": ["says: hello"], "impact": "high"}
+    added = api("POST", "/datasets/shop/cases", case)
+    imported = api("POST", "/projects/shop/datasets", {"cases": [{"input": "Bye"}]})
+    fixed = added | {"chekcs": None, "checks": ["says: hello"]}
+
+    assert 'Did you mean "checks"?' in added["grading_warnings"][0]
+    assert imported["grading_warnings"][0] == added["grading_warnings"][0]
+    assert "chekcs" not in str(api("PUT", f"/cases/{added['item_id']}", fixed))
+    [stored] = api("GET", "/datasets/shop/cases?offset=2&limit=1")["cases"]
+    assert stored["impact"] == "high" and "grading_warnings" not in stored
+
+
 def test_settings_are_checked_and_the_file_keeps_its_comments(project, shop, api):
     file = project.root / "shop.yaml"
     file.write_text("# Ask before changing\n" + file.read_text())

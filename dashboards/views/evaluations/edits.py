@@ -167,7 +167,7 @@ class Form:
             trusted=edit.text is not None,
             workspace=context.writable_workspace(),
         )
-        tell(saved.path, f"Saved. {saved.impact.summary}")
+        tell(saved.path, " ".join(["Saved.", saved.impact.summary, *saved.grading_warnings]))
         if saved.added_ids:
             links.update(case=saved.added_ids[-1], new=None)
         self._start_afresh()

@@ -80,7 +80,12 @@ class ProjectTools:
         """Add a case to a project's dataset, or to the file `dataset`, which is made if missing."""
         if dataset is None:
             saved = open_project(self.workspace, project).save(Edit(add_cases=[row]))
-            return {"added": 1, "case_id": saved.added_ids[0], "impact": saved.impact.summary}
+            return {
+                "added": 1,
+                "case_id": saved.added_ids[0],
+                "impact": saved.impact.summary,
+                "grading_warnings": saved.grading_warnings,
+            }
         if project is not None:
             raise InputError("Give a project or a dataset, not both.")
         path = writable_dataset(dataset, self.workspace)

@@ -110,6 +110,8 @@ class StoredCase(Reply):
 class SavedCase(StoredCase):
     impact: str
     """What the edit will cost to re-run."""
+    grading_warnings: list[str]
+    """Such as for a field that no grader reads, in any case of the dataset."""
 
 
 class Cases(Reply):
@@ -121,6 +123,7 @@ class Dataset(Reply):
     id: str
     item_ids: list[str]
     """Of the cases that were added."""
+    grading_warnings: list[str]
 
 
 class Progress(Reply):

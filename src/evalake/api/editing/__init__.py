@@ -49,6 +49,8 @@ class Saved(Struct, kw_only=True):
     version: str
     impact: Impact
     added_ids: list[str] = []
+    grading_warnings: list[str] = []
+    """As `validate` gives them, such as for a case's field that no grader reads."""
 
 
 def open_evaluation(
@@ -137,6 +139,7 @@ def save_edit(
             version=draft.version(),
             impact=impact,
             added_ids=[case.id for case in added],
+            grading_warnings=new.grading.warnings,
         )
 
 

@@ -21,7 +21,9 @@ def import_cases(id: str, body: bodies.NewDataset, work: Served) -> replies.Data
     project = work.project(id)
     saved = project.save(Edit(add_cases=list(map(_given, body.cases))))
     item_ids = [id_of(project.name, case_id) for case_id in saved.added_ids]
-    return replies.Dataset(id=id_of(project.name), item_ids=item_ids)
+    return replies.Dataset(
+        id=id_of(project.name), item_ids=item_ids, grading_warnings=saved.grading_warnings
+    )
 
 
 @router.get("/datasets/{id}/cases")
@@ -62,15 +64,20 @@ def delete_case(item_id: str, work: Served) -> replies.Deleted:
 
 
 def _given(body: bodies.Case) -> dict[str, Any]:
-    # So that a case can be sent back as it was received.
-    return body.model_dump(exclude_unset=True, exclude={"item_id", "impact"})
+    # A case can be sent back as it was received. In any other, `impact` is the user's own field.
+    added = {"item_id", "impact", "grading_warnings"} if hasattr(body, "item_id") else None
+    return body.model_dump(exclude_unset=True, exclude=added)
 
 
 def _saved_case(project: Project, edit: Edit, position: int) -> replies.SavedCase:
     """By position, since editing the input of a case with no id of its own changes its id."""
-    impact = project.save(edit).impact.summary
+    saved = project.save(edit)
     case = open_project(project.draft.workspace, project.file).evaluation.cases[position]
-    return replies.SavedCase(**_shown(project, case) | {"impact": impact})
+    notes: dict[str, Any] = {
+        "impact": saved.impact.summary,
+        "grading_warnings": saved.grading_warnings,
+    }
+    return replies.SavedCase(**_shown(project, case) | notes)
 
 
 def _shown(project: Project, case: Case) -> dict[str, Any]:
