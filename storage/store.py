@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import polars as pl
 
 from evalake.parsing.secrets import redact
-from evalake.records import Baseline, Case, Entry, Grade, GradedTrial, Result, Run, Snapshot, Trial
+from evalake.records import Baseline, Case, Entry, GradedTrial, Result, Run, Snapshot, Trial
 from evalake.storage.files import collect, scan_parquet, write_parquet
 from evalake.storage.frames import frame_of, rows_of, schema_of
 from evalake.storage.manifests import Manifests
 from evalake.storage.names import Selection, resolve
-from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, TrialRow
+from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, Grades, TrialRow
 from evalake.storage.writer import create_store
 
 E = TypeVar("E", bound=Entry)
@@ -65,11 +65,27 @@ class Store(Manifests):
         return rows_of(Result, collect(rows, self.folder(run.run_id)))
 
     def trials(
-        self, run: Run, variant: str | None = None, case_ids: CaseIds = None, *, brief: bool = False
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None
     ) -> Iterator[list[Trial]]:
-        """Pages of whole cases, each small enough to hold in memory.
+        """Pages of whole cases, each small enough to hold in memory."""
+        for rows in self.trial_rows(run, variant, case_ids):
+            yield [row.restore() for row in rows]
 
-        A `brief` transcript has only its output, error, timing and usage, and is quicker to read.
+    def graded(
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None
+    ) -> Iterator[list[GradedTrial]]:
+        """The pages of `trials`, with their grades."""
+        for rows in self.trial_rows(run, variant, case_ids):
+            grades = self.grades(run, variant, {row.case_id for row in rows})
+            yield [row.graded(grades) for row in rows]
+
+    def trial_rows(
+        self, run: Run, variant: str | None = None, case_ids: CaseIds = None, *, brief: bool = False
+    ) -> Iterator[list[TrialRow]]:
+        """The pages of `trials`, as stored.
+
+        Restoring each row when it is needed, and letting it go, is four times as quick as restoring
+        a page of long transcripts. A `brief` one has only its output, error, timing and usage.
         """
         for path in self._parts("trials", run, case_ids):
             rows = _narrow(self._scan("trials", run, [path]), variant, case_ids)
@@ -77,18 +93,14 @@ class Store(Manifests):
             # After the read, since a prune may have come since `run` was looked up.
             self.run(run.trials_run_id or run.run_id).require_transcripts()
             if frame.height:
-                yield [row.restore() for row in rows_of(TrialRow, frame)]
+                yield rows_of(TrialRow, frame)
 
-    def graded(
-        self, run: Run, variant: str | None = None, case_ids: CaseIds = None, *, brief: bool = False
-    ) -> Iterator[list[GradedTrial]]:
-        """The pages of `trials`, with their grades."""
-        for page in self.trials(run, variant, case_ids, brief=brief):
-            wanted = _narrow(self.scan("grades", run, {t.case_id for t in page}), variant, None)
-            grades: dict[tuple[str, str, int], list[Grade]] = defaultdict(list)
-            for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
-                grades[row.variant, row.case_id, row.trial].append(row.restore())
-            yield [GradedTrial.of(t, grades[t.variant, t.case_id, t.trial]) for t in page]
+    def grades(self, run: Run, variant: str | None, case_ids: CaseIds) -> Grades:
+        wanted = _narrow(self.scan("grades", run, case_ids), variant, None)
+        grades: Grades = defaultdict(list)
+        for row in rows_of(GradeRow, collect(wanted, self.folder(run.run_id))):
+            grades[row.variant, row.case_id, row.trial].append(row.restore())
+        return grades
 
     def append(self, entry: Entry, *more: Entry) -> None:
         """Add entries of one table. Each call writes a file of its own, so writers never clash."""

@@ -7,7 +7,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from evalake.records import Call, Case, Grade, Message, Result, Run, Snapshot, Transcript, Trial
+from evalake.records import (
+    Call,
+    Case,
+    Grade,
+    GradedTrial,
+    Message,
+    Result,
+    Run,
+    Snapshot,
+    Transcript,
+    Trial,
+)
 from evalake.storage.frames import from_json, to_json
 
 
@@ -48,6 +59,9 @@ class _Rest(Struct, omit_defaults=True):
 
 
 _decode_rest = msgspec.json.Decoder(_Rest).decode
+
+Grades = dict[tuple[str, str, int], list[Grade]]
+"""By variant, case and trial."""
 
 
 class TrialRow(Struct, gc=False):
@@ -117,6 +131,10 @@ class TrialRow(Struct, gc=False):
             t,
             self.reused_from,
         )
+
+    def graded(self, grades: Grades) -> GradedTrial:
+        key = self.variant, self.case_id, self.trial
+        return GradedTrial.of(self.restore(), grades.get(key, []))
 
 
 class GradeRow(Struct, gc=False):

@@ -58,7 +58,7 @@ def write_page(file: IO[str], matrix: Matrix, run: Run | None = None) -> None:
 
 def _json(value: object) -> str:
     """JSON that is safe inside a script element: with no `<`, nothing can end the element."""
-    return _encode(value).decode().replace("<", "\\u003c")
+    return _encode(value).replace(b"<", rb"\u003c").decode()
 
 
 def _rows(matrix: Matrix) -> Iterator[list[object]]:

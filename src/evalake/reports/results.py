@@ -7,6 +7,7 @@ from typing import NamedTuple
 from evalake.records import Case, GradedTrial, Result, Run
 from evalake.reports.wording import grade_line
 from evalake.storage.store import Store
+from evalake.storage.tables import TrialRow
 
 
 class FullResult(NamedTuple):
@@ -40,10 +41,12 @@ def read_results(
     brief: bool = False,
 ) -> Iterator[FullResult]:
     """Case by case in dataset order, holding one page of the store at a time."""
-    for page in store.graded(run, variant, case_ids, brief=brief):
-        trials: dict[tuple[str, str], list[GradedTrial]] = defaultdict(list)
-        for graded in page:
-            trials[graded.trial.case_id, graded.trial.variant].append(graded)
-        cases = {case.id: case for case in store.cases(run, {case_id for case_id, _ in trials})}
+    for page in store.trial_rows(run, variant, case_ids, brief=brief):
+        rows: dict[tuple[str, str], list[TrialRow]] = defaultdict(list)
+        for row in page:
+            rows[row.case_id, row.variant].append(row)
+        cases = {case.id: case for case in store.cases(run, {case_id for case_id, _ in rows})}
+        grades = store.grades(run, variant, cases)
         for result in store.results(run, variant, cases):
-            yield FullResult(cases[result.case_id], result, trials[result.case_id, result.variant])
+            trials = [row.graded(grades) for row in rows[result.case_id, result.variant]]
+            yield FullResult(cases[result.case_id], result, trials)

@@ -1,11 +1,9 @@
 """A run as HTML, JSON, JSON lines, JUnit, Markdown, CSV, or a ZIP of them all."""
 
 from collections.abc import Callable, Iterator
-from io import TextIOWrapper
 from pathlib import PurePath
-from time import localtime
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZipFile
 
 import msgspec
 import polars as pl
@@ -114,10 +112,7 @@ def write_markdown(file: IO[str], store: Store, selection: Selection) -> None:
 def write_zip(file: IO[bytes], store: Store, selection: Selection) -> None:
     with ZipFile(file, "w") as archive:
         for name in _ZIPPED:
-            entry = ZipInfo(name, localtime()[:6])
-            entry.compress_type = ZIP_DEFLATED
-            raw = archive.open(entry, "w", force_zip64=True)
-            with TextIOWrapper(raw, encoding="utf-8", newline="") as member:
+            with files.zipping(archive, name) as member:
                 WRITERS[PurePath(name).suffix](member, store, selection)
 
 

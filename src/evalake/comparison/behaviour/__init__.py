@@ -84,9 +84,9 @@ def _read(
 ) -> _Side:
     side, usual = _Side(), baseline.tools if baseline else None
     snapshot = next(each for each in store.snapshots(run) if each.variant == variant)
-    for page in store.trials(run, variant):
+    for page in store.trial_rows(run, variant):
         for trial in page:
-            transcript = trial.transcript
+            transcript = trial.restore().transcript
             side.tools.update(call.name for call in transcript.tool_calls or ())
             if baseline or trial.reused_from is None:
                 unsafe = unsafe_writes(snapshot, transcript, tool_kinds)
