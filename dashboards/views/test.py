@@ -32,7 +32,7 @@ def page() -> None:
     promotions = [each for each in promotions if each.environment == test.environment]
     in_production = runs.is_production(test.evaluation, test.environment)
     with st.container(horizontal=True, vertical_alignment="center", key="title"):
-        widgets.draw("test", "title", test, report.facts(test)[1:], in_production)
+        widgets.draw("test", "title", test, report.stamp(test), in_production)
         links.choose(
             "Change test",
             "test",

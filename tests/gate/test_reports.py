@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -36,6 +37,14 @@ def test_markdown_and_html_keep_answers_as_text(blocked):
     assert markdown.startswith("# Blocked\n\n1 regression (c1), 0 allowed.")
     assert "````text\n=1+1 <script>" in markdown and "<b>" not in markdown
     assert "&lt;script&gt;alert(1)" in html and "<script>" not in html and "<b>" not in html
+
+
+def test_html_opens_with_what_was_tested_and_gives_the_verdict_once(blocked):
+    opening = change_test_report(blocked, "html").partition("<main>")[2].partition("<h2>")[0]
+    words = re.sub("<[^>]+>", " ", opening).lower()
+
+    assert "<h1>shop: v2" in opening
+    assert (words.count("shop"), words.count("blocked")) == (1, 1)
 
 
 def test_csv_has_a_row_per_case_and_no_formula(blocked):

@@ -30,14 +30,18 @@ def headline(test: ChangeTest) -> str:
     return f"{test.verdict.capitalize()}{scope}"
 
 
-def facts(test: ChangeTest) -> list[str]:
+def subject(test: ChangeTest) -> str:
     versus = f" against {_name(test.production)}" if test.production else ""
     where = f" in {test.environment}" if test.environment else ""
-    return [
-        f"{test.evaluation}{where}: {_name(test.candidate)}{versus}",
-        test.test_id,
-        f"{test.created_at:%Y-%m-%d %H:%M} UTC",
-    ]
+    return f"{test.evaluation}{where}: {_name(test.candidate)}{versus}"
+
+
+def stamp(test: ChangeTest) -> list[str]:
+    return [test.test_id, f"{test.created_at:%Y-%m-%d %H:%M} UTC"]
+
+
+def facts(test: ChangeTest) -> list[str]:
+    return [subject(test), *stamp(test)]
 
 
 def sections(test: ChangeTest, *, cards: int, rows: int, every_line: bool = False) -> list[Section]:

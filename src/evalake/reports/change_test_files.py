@@ -13,7 +13,7 @@ from evalake.errors import InputError, suggest
 from evalake.records import PASSING
 from evalake.records.change_tests import ChangeTest
 from evalake.reports import text
-from evalake.reports.change_test import facts, headline, sections, suspect_fields
+from evalake.reports.change_test import facts, headline, sections, stamp, subject, suspect_fields
 from evalake.reports.diagnoses import (
     CSV_COLUMNS,
     csv_cells,
@@ -67,7 +67,8 @@ def _html(file: IO[str], test: ChangeTest, store: Store) -> None:
         "change_test.html",
         test=test,
         headline=headline(test),
-        facts=facts(test),
+        subject=subject(test),
+        facts=stamp(test),
         sections=sections(test, cards=200, rows=1_000, every_line=True),
     )
 

@@ -82,7 +82,7 @@ function showPage(page) {
 function drawRow(row) {
   const about = [row.title !== row.id && row.title, row.tags.join(", ")].filter(Boolean).join(" · ");
   const name = el("th", "", row.id, about && el("small", "", about));
-  Object.assign(name, { scope: "row", title: about });
+  name.scope = "row";
   return el("tr", "", name, ...row.cells.map((cell, column) => drawCell(row, cell, column)));
 }
 
