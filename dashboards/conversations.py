@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from itertools import islice
 
 from evalake.records import Message, ToolCall, Transcript
 from evalake.reports.text import cut
+from evalake.reports.transcripts import in_order
 
 SHOWN_CHARACTERS = 20_000
 # Matching takes quadratic time, so a longer text is marked as a whole.
@@ -31,7 +30,7 @@ def steps_of(transcript: Transcript) -> list[Step]:
         Step(call=each)
         if isinstance(each, ToolCall)
         else Step(each, pieces=[(cut(each.content, SHOWN_CHARACTERS), False)])
-        for each in _in_order(transcript)
+        for each in in_order(transcript)
     ]
 
 
@@ -63,22 +62,3 @@ def _pieces(old: str, new: str) -> tuple[list[tuple[str, bool]], list[tuple[str,
         [("".join(a[i:j]), kind != "equal") for kind, i, j, _, _ in changes if i < j],
         [("".join(b[i:j]), kind != "equal") for kind, _, _, i, j in changes if i < j],
     )
-
-
-def _in_order(transcript: Transcript) -> Iterator[Message | ToolCall]:
-    """Calls go where a message asks for them; else after the user's message that they answer."""
-    calls = transcript.tool_calls or []
-    messages = transcript.messages
-    if transcript.output is not None and not any(m.role == "assistant" for m in messages):
-        messages = [*messages, Message("assistant", transcript.output)]
-    in_messages = any(message.tool_calls for message in messages)
-    left, asked = iter(calls), 0
-    for message in messages:
-        if not (message.role == "tool" and calls) and (message.content or not message.tool_calls):
-            yield message
-        if in_messages:
-            yield from islice(left, len(message.tool_calls))
-        elif message.role == "user":
-            yield from islice(left, sum(call.reply == asked for call in calls))
-            asked += 1
-    yield from left

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
@@ -184,6 +185,30 @@ def test_the_page_filters_sorts_and_opens_a_cell_beside_its_baseline(run, page):
         assert expected in cell
     assert page.locator("img").count() == 0
     assert (problems, requests) == ([], [address])
+
+
+@pytest.mark.parametrize("variants", [2, 10])
+def test_the_page_shows_a_long_title_whole(page, variants):
+    cases = {"late": {"title": "A late parcel is refunded in full. " * 4, "tags": ("refunds",)}}
+    store_run(None, {f"v{n}": {"late": 1} for n in range(variants)}, cases=cases)
+
+    page.goto(export_run("last", "run.html").absolute().as_uri())
+
+    subtitle = page.locator("#grid tbody th small")
+    assert subtitle.inner_text().endswith("refunds")
+    assert subtitle.evaluate("text => text.scrollWidth <= text.clientWidth")
+
+
+def test_show_puts_a_tool_call_before_the_reply_that_followed_it(capsys):
+    talk = [Message("user", "Cancel it"), Message("assistant", "Which?"), Message("user", "B7")]
+    talk.append(Message("assistant", "Done."))
+    calls = [ToolCall("list_orders"), ToolCall("cancel_order", reply=1)]
+    store_run(None, {"v1": {"a": answer(1, output="Done.", messages=talk, tool_calls=calls)}})
+
+    assert invoke(["show", "last", "a"]) == 0
+
+    steps = re.findall(r"^  (user|tool call|assistant):", capsys.readouterr().out, re.MULTILINE)
+    assert steps == ["user", "tool call", "assistant"] * 2
 
 
 def test_a_check_per_case_does_not_bury_the_shared_graders():

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from evalake.api.results import CaseDetail, RunResult, resume_command
 from evalake.cli.output import Cell, brief, say, style_of, styled, table, warn
 from evalake.parsing.text import as_text
-from evalake.records import GradedTrial, Run, VariantSummary
+from evalake.records import GradedTrial, Run, ToolCall, VariantSummary
 from evalake.reports import text
+from evalake.reports.transcripts import in_order
 
 if TYPE_CHECKING:
     from evalake.runner.estimate import RunEstimate
@@ -98,14 +99,12 @@ def show_case(detail: CaseDetail) -> None:
 
 def _show_trial(graded: GradedTrial) -> None:
     transcript = graded.trial.transcript
-    for message in transcript.messages:
-        if message.role in ("user", "assistant") and message.content:
-            _labelled("simulated customer" if message.simulated else message.role, message.content)
-    if not transcript.messages and transcript.output is not None:
-        _labelled("assistant", transcript.output)
-    for call in transcript.tool_calls or ():
-        outcome = f"error: {call.error}" if call.error else as_text(call.result)
-        _labelled("tool call", f"{call.name}({as_text(call.arguments)}) -> {brief(outcome, 160)}")
+    for step in in_order(transcript):
+        if isinstance(step, ToolCall):
+            outcome = brief(f"error: {step.error}" if step.error else as_text(step.result), 160)
+            _labelled("tool call", f"{step.name}({as_text(step.arguments)}) -> {outcome}")
+        elif step.role in ("user", "assistant") and step.content:
+            _labelled("simulated customer" if step.simulated else step.role, step.content)
     if transcript.error:
         _labelled("error", transcript.error, "magenta")
     for note in transcript.notes:
