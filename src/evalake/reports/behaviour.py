@@ -41,7 +41,8 @@ def behaviour_sections(
     if compared.tool_kinds or any(line.before or line.after for line in compared.actions):
         actions = _parts(compared.actions, compared.cases, sides, every_line)
         writes = [name for name, kind in compared.tool_kinds.items() if kind == "write"]
-        kinds = f"Counted as writes: {', '.join(writes) or 'no tool'}. Correct that in tool_kinds."
+        named = ", ".join(writes) or "no tool"
+        kinds = f"Counted as writes: {named}. If that is wrong, set tool_kinds."
         sections.append(Section("Tool actions", [kinds, *actions]))
     return sections
 

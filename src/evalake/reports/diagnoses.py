@@ -85,6 +85,8 @@ def diagnosis_section(test: ChangeTest, *, cards: int, rows: int) -> Section:
 
 
 def true_rate(plain: float | None, true: float | None, setup_failures: int) -> str:
+    if not setup_failures:
+        return f"True pass rate: {text.rate(true)}. No failure was traced to the test or the run."
     return (
         f"True pass rate: {text.rate(true)} (plain: {text.rate(plain)}). It leaves out"
         f" {text.plural(setup_failures, 'failing case')} found to be the test's or the run's fault."
