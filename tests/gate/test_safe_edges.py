@@ -67,6 +67,19 @@ def test_a_tags_rule_is_undecided_when_its_only_case_errored(shop, bar):
     assert "c1" in unmet.detail
 
 
+def test_a_case_that_no_grader_applies_to_does_not_decide_its_tags_rule(shop):
+    cases = [{**case, "expected": "ok"} for case in shop.cases(4, c1={"tags": ["refunds"]})]
+    cases.append({"id": "bare", "input": "q9", "tags": ["refunds"]})
+    gate = {"max_errored": 3, "tags": {"refunds": {"max_regressions": 0}}}
+    shop.write(cases=cases, gate=gate, graders=["contains"])
+    shop.breaks("new", "q1", reply=error_reply(400))
+
+    test = shop.test(candidate="v2")
+
+    [unmet] = [each for each in test.rules if not each.passed]
+    assert (test.verdict, unmet.detail) == ("undecided", "no case could be compared (bare, c1)")
+
+
 @pytest.mark.parametrize("command", [["run"], ["test", "--candidate", "v2"]])
 def test_an_endpoints_unpriced_customer_is_refused_under_a_cost_limit(shop, command):
     shop.write(

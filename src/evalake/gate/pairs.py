@@ -40,6 +40,11 @@ class Pair(Struct, gc=False):
     no_rerun: str | None = None
     """Why the case must not or cannot be run again."""
 
+    @property
+    def compared(self) -> bool:
+        before = self.production.score if self.production else None
+        return not self.errored and None not in (before, self.candidate.score)
+
     def has_tag(self, tags: Sequence[str]) -> bool:
         """Tags match whatever their letter case, so that `Safety` is never overlooked."""
         return any(mine.casefold() == tag.casefold() for mine in self.tags for tag in tags)

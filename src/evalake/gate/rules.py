@@ -19,6 +19,7 @@ class Allowance(NamedTuple):
     limit: int
     case_ids: frozenset[str] | None = None
     all_errored: bool = False
+    """Errors left none of them to compare. New and ungraded cases never could be."""
 
     def among(self, case_ids: Collection[str]) -> list[str]:
         return [each for each in case_ids if self.case_ids is None or each in self.case_ids]
@@ -28,9 +29,10 @@ def allowances(spec: GateSpec, pairs: Sequence[Pair]) -> list[Allowance]:
     found = [Allowance("max_regressions", spec.max_regressions)]
     for tag, rule in spec.tags.items():
         if rule.max_regressions is not None:
-            errored = {pair.case_id: pair.errored for pair in pairs if pair.has_tag([tag])}
-            name, blind = f"tags.{tag}.max_regressions", bool(errored) and all(errored.values())
-            found.append(Allowance(name, rule.max_regressions, frozenset(errored), blind))
+            tagged = {pair.case_id: pair for pair in pairs if pair.has_tag([tag])}
+            errors = [pair.errored for pair in tagged.values() if pair.errored or pair.compared]
+            name, blind = f"tags.{tag}.max_regressions", bool(errors) and all(errors)
+            found.append(Allowance(name, rule.max_regressions, frozenset(tagged), blind))
     return found
 
 
@@ -40,8 +42,8 @@ def regression_rule(
     """`unsure` are those of the regressed cases that were neither confirmed nor cleared."""
     mine = allowance.among(regressed)
     if allowance.all_errored and not mine:
-        errored = sorted(allowance.case_ids or ())
-        return _undecided(allowance.rule, f"no case could be compared{named(errored)}")
+        case_ids = sorted(allowance.case_ids or ())
+        return _undecided(allowance.rule, f"no case could be compared{named(case_ids)}")
     groups = {
         "regression": [each for each in mine if each not in unsure],
         "unconfirmed regression": [each for each in mine if each in unsure],
