@@ -84,6 +84,25 @@ def test_a_missing_login_is_refused_before_any_call(name, said, monkeypatch):
         model(name).check()
 
 
+@pytest.mark.parametrize("helper", ["./no-such-helper", "echo Sign in first", "echo []", "false"])
+def test_a_broken_credential_process_is_refused_before_any_call(helper):
+    config = f"[default]\nregion = eu-west-1\ncredential_process = {helper}\n"
+    Path(os.environ["AWS_CONFIG_FILE"]).write_text(config)
+
+    with pytest.raises(SettingError, match="the AWS login cannot be read"):
+        model(NOVA).check()
+
+
+@pytest.mark.parametrize("content", ["[]", "{", '{"type": "service_account"}', None])
+def test_a_broken_google_key_is_refused_before_any_call(content, tmp_path, monkeypatch):
+    key = tmp_path / "key.json"
+    key.mkdir() if content is None else key.write_text(content)
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key))
+
+    with pytest.raises(SettingError, match="Set GOOGLE_APPLICATION_CREDENTIALS"):
+        model("vertex_ai/gemini-2.5-pro").check()
+
+
 def test_a_login_in_the_parameters_is_left_to_litellm():
     access = Access(None, None, {})
 

@@ -71,12 +71,11 @@ def aws(url: str, region: str) -> Sign:
 def google() -> tuple[Sign, str | None]:
     """By the application default credentials. Also their project, if they name one."""
     from google.auth import default
-    from google.auth.exceptions import GoogleAuthError
     from google.auth.transport.requests import Request
 
     try:
         login, project = default([_GOOGLE_SCOPE])
-    except GoogleAuthError as error:
+    except Exception as error:  # a key file of the wrong shape raises Python's own errors
         fix = "Set GOOGLE_APPLICATION_CREDENTIALS, or run: gcloud auth application-default login"
         raise SettingError(f"no Google login ({error}). {fix}", ("model",)) from None
 
@@ -93,10 +92,9 @@ def google() -> tuple[Sign, str | None]:
 
 
 def _from_aws(read: Callable[[Any], T]) -> T:
-    from botocore.exceptions import BotoCoreError
     from botocore.session import Session
 
     try:
         return read(Session(profile=os.environ.get("AWS_PROFILE_NAME") or None))
-    except BotoCoreError as error:
+    except Exception as error:  # a `credential_process` may be missing, or print anything
         raise SettingError(f"the AWS login cannot be read: {error}", ("model",)) from None
