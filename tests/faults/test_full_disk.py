@@ -1,7 +1,9 @@
 """The disk fills at each write in turn. The command says so, and can be finished afterwards."""
 
 import errno
+import json
 import os
+import pickle
 import subprocess
 import sys
 
@@ -32,6 +34,21 @@ def test_a_journal_that_the_system_cuts_short_is_resumed(project, shop_service):
 
     assert (output.code, output.json["variants"][0]["passed"]) == (0, 40)
     assert len(shop_service.requests) <= 3 * 40 + 2 * CONCURRENCY
+
+
+def test_a_recording_whose_last_bytes_cannot_be_set_aside_is_refused(project):
+    rows = [json.dumps({"id": f"c{n}", "output": "x" * 1000}) for n in range(1200)]
+    (project.root / "answers.jsonl").write_text("\n".join(rows))
+    (project.root / "e.yaml").write_text(
+        "variants: {v: {recorded: answers.jsonl}}\ndataset: [{id: c0, input: Q, expected: x}]"
+    )
+    room = 1200 * len(pickle.dumps({"output": "x" * 1000})) - 1
+    command = [sys.executable, "-c", WITH_SMALL_FILES.replace("12_000", str(room)), "run", "e.yaml"]
+
+    full = subprocess.run(command, capture_output=True, text=True)
+
+    assert "Cannot set answers aside in" in full.stderr
+    assert (full.returncode, "Traceback" in full.stderr) == (3, False)
 
 
 @pytest.mark.parametrize("name", ["verdicts.jsonl", "calls.jsonl"])

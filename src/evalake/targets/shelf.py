@@ -5,12 +5,15 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from evalake.errors import StoreError
 from evalake.records import content_hash
+
+T = TypeVar("T")
 
 _IN_MEMORY_BYTES = 2**20
 
@@ -26,11 +29,8 @@ class Shelf:
         end = 0
         for key, row in rows:
             self._starts[sys.intern(key)] = (*self._starts.get(key, ()), end)
-            try:
-                end += self._file.write(pickle.dumps(row))
-            except OSError as error:
-                place = tempfile.gettempdir()
-                raise StoreError(f"Cannot set answers aside in {place}: {error}.") from None
+            end += self._write(self._file.write, pickle.dumps(row))
+        self._write(self._file.flush)
 
     def count(self, key: str) -> int:
         return len(self._starts.get(key, ()))
@@ -45,6 +45,15 @@ class Shelf:
     def hash(self) -> str:
         # One id at a time, so that a large recording is never encoded whole.
         return content_hash({key: content_hash(self._read_all(key)) for key in self._starts})
+
+    def _write(self, step: Callable[..., T], *content: bytes) -> T:
+        try:
+            return step(*content)
+        except OSError as error:
+            with suppress(OSError):  # closing tries the same write again
+                self._file.close()
+            place = tempfile.gettempdir()
+            raise StoreError(f"Cannot set answers aside in {place}: {error}.") from None
 
     def _read_all(self, key: str) -> list[dict[str, Any]]:
         return [self.read(key, number) for number in range(self.count(key))]
