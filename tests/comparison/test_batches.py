@@ -12,15 +12,15 @@ def workspace(tmp_path):
     """Two runs of several parts, whose cases overlap and come in different orders."""
     chance = random.Random(7)
 
-    def trial():
-        grades = grade(chance.choice([0, 0.25, 0.5, 1])), grade(chance.choice([0, 1]), "other")
+    def trial(scores):
+        grades = grade(chance.choice(scores)), grade(chance.choice([0, 1]), "other")
         scored = answer(*grades, latency_ms=chance.randrange(100, 900))
         return TIMEOUT if chance.random() < 0.05 else scored
 
     tags = {f"c{n}": {"tags": (f"topic{n % 3}",)} for n in range(0, 700, 2)}
-    for _ in range(2):
+    for scores in ([0.1, 0.3, 0.7, 1], [0, 0.1, 0.3, 0.7]):
         ids = [f"c{n}" for n in chance.sample(range(700), 600)]
-        store_run(tmp_path, {v: {id_: trial() for id_ in ids} for v in "ab"}, cases=tags)
+        store_run(tmp_path, {v: {id_: trial(scores) for id_ in ids} for v in "ab"}, cases=tags)
     return tmp_path
 
 
@@ -29,18 +29,10 @@ def test_reading_in_batches_changes_no_answer(workspace, monkeypatch):
         view = {"baseline": "run-1:a", "sort": "delta", "filter": "changed", "workspace": workspace}
         found = matrix(["run-1", "run-2"], **view)
         compared = compare("run-2", "run-1", max_score_drop=0, workspace=workspace)
-        return rounded([found.to_json(), found.by_tag.to_dicts(), compared.to_json()])
+        return found.to_json(), found.by_tag.to_dicts(), compared.to_json()
 
     whole = answers()
     monkeypatch.setattr(cells, "BATCH_CELLS", 500)
 
     assert answers() == whole
     assert whole[2]["missing"] and whole[2]["rises"] and whole[2]["findings"]
-
-
-def rounded(value):
-    if isinstance(value, dict):
-        return {key: rounded(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [rounded(each) for each in value]
-    return round(value, 9) if isinstance(value, float) else value

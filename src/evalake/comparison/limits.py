@@ -195,9 +195,10 @@ def _grader_drops(
     limit = threshold if given is None else given
     means = (
         scores.group_by("grader")
-        .agg(pl.col("before", "after").sum() / pl.col("cases").sum())
+        # Rounded, or where the batches end would show in the last digits.
+        .agg((pl.col("before", "after").sum() / pl.col("cases").sum()).round(10))
         .filter((pl.col("before") - pl.col("after")).round(4) > limit)
-        .sort(pl.col("after") - pl.col("before"), "grader")
+        .sort((pl.col("after") - pl.col("before")).round(9), "grader")
     )
     for grader, before, after in means.iter_rows():
         yield Finding(
