@@ -36,3 +36,14 @@ def test_reading_in_batches_changes_no_answer(workspace, monkeypatch):
 
     assert answers() == whole
     assert whole[2]["missing"] and whole[2]["rises"] and whole[2]["findings"]
+
+
+@pytest.mark.parametrize("batch_cells", [1, 2, 3])
+def test_a_graders_mean_does_not_show_the_order_of_adding(tmp_path, monkeypatch, batch_cells):
+    for scores in ([1, 1, 1], [0.1, 0.2, 0.3]):
+        store_run(tmp_path, {"a": {f"c{n}": answer(grade(s)) for n, s in enumerate(scores)}})
+    monkeypatch.setattr(cells, "BATCH_CELLS", batch_cells)
+
+    findings = compare("run-2", "run-1", workspace=tmp_path).findings
+
+    assert [each.candidate for each in findings if each.metric == "grader_score"] == [0.2]
