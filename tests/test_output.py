@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from rich.console import Console
 
 from evalake.cli import output
@@ -17,3 +19,7 @@ def test_a_table_too_wide_for_the_terminal_is_stacked_and_breaks_no_id(monkeypat
         ["run", "status"],
         [run, "finished"],
     ]
+
+
+def test_times_are_in_utc_as_in_ids_and_reports():
+    assert output.when(datetime.fromisoformat("2027-01-05T06:07+09:00")) == "2027-01-04 21:07 UTC"

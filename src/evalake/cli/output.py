@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -82,7 +82,7 @@ def brief(text: str | None, limit: int = 50) -> str:
 
 
 def when(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def exit_with(finished: Sequence[tuple[Any, int]], as_json: bool, name: str = "runs") -> NoReturn:

@@ -7,6 +7,7 @@ from typing import Any
 from evalake.comparison.matrix import Matrix
 from evalake.comparison.summaries import ColumnChange, ColumnSummary
 from evalake.comparison.views import View
+from evalake.parsing.text import p_is
 from evalake.records import Grade, GraderSummary, Run, VariantSummary
 from evalake.reports import text
 from evalake.runner.summary import MAX_GRADERS
@@ -28,12 +29,12 @@ def passes(summary: ColumnSummary | VariantSummary) -> str:
 
 
 def difference(change: ColumnChange) -> str:
-    if change.interval is None:
+    if change.interval is None or change.p_value is None:
         return "no case was scored on both sides"
     low, high = map(text.points, change.interval)
     return (
         f"{text.points(change.delta)} points (95% interval {low} to {high}, "
-        f"p {text.p_value(change.p_value)}, {text.plural(change.paired_cases, 'case')})"
+        f"{p_is(change.p_value)}, {text.plural(change.paired_cases, 'case')})"
     )
 
 
