@@ -25,6 +25,7 @@ import evalake
 from evalake.cli.main import invoke
 from evalake.evaluations.load import load_evaluation
 from evalake.evaluations.schema import evaluation_schema
+from evalake.storage.sql import view_names
 from tests.support.commands import REGENERATE, commands, reference
 
 ROOT = Path(__file__).parents[1]
@@ -176,6 +177,16 @@ def test_the_readme_lists_every_page():
     linked = {str(token.attrs.get("href")).partition("#")[0] for token in tokens(PAGES[0])}
 
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= linked
+
+
+def test_the_page_of_the_store_lists_every_view_with_real_columns(demo):
+    page = (ROOT / "docs/store.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", page, re.MULTILINE))
+
+    assert set(listed) == set(view_names())
+    for view, text in listed.items():
+        columns = evalake.sql(f"describe {view}", workspace=demo)["column_name"]
+        assert set(re.findall(r"`(\w+)`", text)) <= set(columns), view
 
 
 def test_the_page_of_commands_is_current():
