@@ -111,7 +111,7 @@ class Peers:
 
     def _install(self, name: str) -> None:
         def call(*command: object) -> None:
-            env = os.environ | {"PATH": self._path}
+            env = os.environ | _QUIET | {"PATH": self._path}
             arguments = list(map(str, command))
             subprocess.run(arguments, check=True, cwd=self.root, env=env, stdout=sys.stderr)
 
@@ -120,6 +120,7 @@ class Peers:
                 raise FileNotFoundError("it needs Node 24")
             if not self._promptfoo.exists():
                 call("npm", "install", "--prefix", name, "--ignore-scripts", _PROMPTFOO)
+            call(self._promptfoo, "--version")  # fails, and says why, when Node is too old
             return
         uv, python = os.environ.get("UV", "uv"), self._python(name)
         if not python.exists():
