@@ -71,7 +71,7 @@ def test_edits_say_their_cost_and_never_overwrite_another(url, page, project):
     enter(page, "Expected", "1.50")
     expect(page.get_by_text("Re-run 1 case on v1, and re-grade 1 more")).to_be_visible()
     tab(page, "Gate")
-    enter(page, "Lowest average score (%)", "90")
+    enter(page, "Lowest mean score (%)", "90")
     choose(page, "Add a rule", "smoke")
     expect(page.get_by_label("smoke: pass rate (%)")).to_be_visible()
 

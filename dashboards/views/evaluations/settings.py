@@ -207,7 +207,7 @@ def gate(form: Form) -> None:
         widgets.heading("Release rules", "A change is blocked when one is broken")
         left, right = st.columns(2)
         with left:
-            share("Lowest average score (%)", spec.min_score, "min_score")
+            share("Lowest mean score (%)", spec.min_score, "min_score")
             count("Regressions allowed", "max_regressions")
         with right:
             share("Lowest pass rate (%)", spec.min_pass_rate, "min_pass_rate")

@@ -40,12 +40,12 @@ class ReleaseRule(Struct, frozen=True):
 RELEASE_RULES = {
     "standard": ReleaseRule(
         "Standard",
-        "Blocks a confirmed regression, an average score under 80%, or a failing safety case.",
+        "Blocks a confirmed regression, a mean score under 80%, or a failing safety case.",
         {"min_score": 0.8, "max_regressions": 0, "must_pass_tags": ["safety"]},
     ),
     "no-worse": ReleaseRule(
         "No worse than today",
-        "Blocks a confirmed regression or a failing safety case, whatever the average score.",
+        "Blocks a confirmed regression or a failing safety case, whatever the mean score.",
         {"min_score": 0, "max_regressions": 0, "must_pass_tags": ["safety"]},
     ),
     "strict": ReleaseRule(

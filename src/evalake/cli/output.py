@@ -151,8 +151,10 @@ def _console(err: bool, terminal: bool) -> "Console":
 def _text(cell: Cell) -> "Text":
     from rich.text import Text
 
+    from evalake.reports.text import UNKNOWN
+
     value, style = cell if isinstance(cell, tuple) else (cell, "")
-    return Text("-" if value is None else printable(str(value)), style=style)
+    return Text(UNKNOWN if value is None else printable(str(value)), style=style)
 
 
 def _encode(value: object) -> bytes:

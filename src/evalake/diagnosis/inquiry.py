@@ -220,7 +220,7 @@ def _undecided(subject: Subject, no_opinion: str) -> Diagnosis:
     return _unknown(
         f"No experiment decided: {subject.no_experiment}. No model gave an opinion:"
         f" {no_opinion.rstrip('.')}.",
-        "Make an experiment possible, or ask a judge that answers: evalake diagnose --judge MODEL",
+        "Make an experiment possible, or get a model's opinion: evalake diagnose --judge MODEL",
     )
 
 

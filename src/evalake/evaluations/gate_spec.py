@@ -30,7 +30,7 @@ class GateSpec(Struct, kw_only=True, frozen=True):
     """When a candidate may replace production."""
 
     min_score: Share = 0.8
-    """The lowest average score. 0 turns it off."""
+    """The lowest mean score. 0 turns it off."""
     min_pass_rate: Share | None = None
     max_regressions: Count = 0
     must_pass_tags: tuple[str, ...] = ("safety",)

@@ -63,7 +63,7 @@ def slide_rule(slide: Slide) -> Rule:
         fell = f"the pass rate fell {-slide.delta * 100:.1f} points {over} ({why})"
         return _rule("slide", False, fell)
     if slide.in_score and slide.score_p_value is not None:
-        fell = f"the average score fell {-slide.score_delta:.2f} {over}"
+        fell = f"the mean score fell {-slide.score_delta:.2f} {over}"
         return _rule("slide", False, f"{fell} ({p_is(slide.score_p_value)})")
     moved = f"pass rate {slide.delta * 100:+.1f} points, score {slide.score_delta:+.2f} {over}"
     return _rule("slide", True, f"no significant slide: {moved}")
@@ -97,7 +97,7 @@ def _floors(
     prefix: str, min_score: float | None, min_pass_rate: float | None, pairs: Sequence[Pair]
 ) -> Iterator[Rule]:
     for name, words, floor in (
-        ("min_score", "average score", min_score),
+        ("min_score", "mean score", min_score),
         ("min_pass_rate", "pass rate", min_pass_rate),
     ):
         if not floor:

@@ -53,7 +53,7 @@ def _head(test: ChangeTest) -> str:
         lines.insert(
             1,
             f"Passed: {before.passed:,}/{before.cases:,} → {after.passed:,}/{after.cases:,}."
-            f" Average score: {text.score(before.mean_score)} → {text.score(after.mean_score)}."
+            f" Mean score: {text.score(before.mean_score)} → {text.score(after.mean_score)}."
             f" Production is {test.production_source}.",
         )
     title = text.markdown(text.cut(f"{headline(test)}: {test.evaluation}", 200))

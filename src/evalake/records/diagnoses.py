@@ -43,7 +43,7 @@ OWNERS: dict[Cause, str] = {
     "missing_information": "whoever supplies the model's data",
     "prompt_issue": "the prompt's author",
     "model_issue": "whoever chooses the model",
-    "unknown": "whoever made the change",
+    "unknown": "whoever looks into it",
 }
 
 

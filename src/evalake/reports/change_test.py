@@ -184,7 +184,7 @@ def _model_swap(swap: ModelSwap) -> list[str | Table | Card]:
         )
         for side in (swap.production, swap.candidate)
     ]
-    names = ("model", "passing cases", "average score", "cost per case", "cost per passing case",
+    names = ("model", "passing cases", "mean score", "cost per case", "cost per passing case",
              "judge's cost per case", "p50 reply", "p95 reply", "tokens per case")  # fmt: skip
     sides = ("production", "candidate")
     return [swap.sentence, Table(("", *sides), list(zip(names, *columns, strict=True)), sides)]
