@@ -46,8 +46,8 @@ inputs:
     description: The workspace's folder. Other paths start from it.
     default: .
   python:
-    description: The Python to install evalake with, 3.11 to 3.14.
-    default: python3
+    description: The Python 3.14 to install evalake with, as a version or a path.
+    default: "3.14"
   requirements:
     description: A requirements file of packages that Python targets and graders import.
 
@@ -77,11 +77,13 @@ runs:
         REQUIREMENTS: ${{ inputs.requirements }}
       run: |
         venv="$RUNNER_TEMP/evalake"
-        add() { "$venv/bin/uv" pip install --quiet --no-config --python "$venv/bin/python" "$@"; }
+        uv="$RUNNER_TEMP/evalake-uv/bin/uv"
+        add() { "$uv" pip install --quiet --no-config --python "$venv/bin/python" "$@"; }
         if [ ! -x "$venv/bin/evalake" ]; then
-          # It sees what the job has installed, and changes none of it.
-          "$PYTHON" -m venv --system-site-packages "$venv"
-          "$venv/bin/python" -m pip install --quiet --ignore-installed uv
+          python3 -m pip install --quiet --upgrade --target "$RUNNER_TEMP/evalake-uv" uv
+          # It sees what the job has installed in that Python, and changes none of it.
+          UV_PYTHON_PREFERENCE=system "$uv" venv --quiet --no-config --no-project --clear \
+            --system-site-packages --python "$PYTHON" "$venv"
           add "$GITHUB_ACTION_PATH"
         fi
         if [ -n "$REQUIREMENTS" ]; then

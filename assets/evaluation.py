@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -20,7 +20,6 @@ from evalake.reports.text import markdown
 if TYPE_CHECKING:
     from evalake.assets.stages import Stages
 
-T = TypeVar("T")
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 OpenStages = Callable[[dg.DagsterRun, str], "Stages"]
 """The stages of a partition, for one Dagster run."""
@@ -58,7 +57,7 @@ def evaluation_assets(
             **options,
         )
 
-    def attempt(context: Context, work: Callable[["Stages"], T]) -> T:
+    def attempt[T](context: Context, work: Callable[[Stages], T]) -> T:
         # The UI runs a check by itself with no partition.
         key = context.run.tags.get("dagster/partition")
         keys = [key] if key else context.instance.get_dynamic_partitions(str(partitions.name))
@@ -116,7 +115,7 @@ def _result(shown: metadata.Metadata, version: str) -> dg.MaterializeResult[None
     return dg.MaterializeResult(metadata=known, data_version=dg.DataVersion(version))
 
 
-def _check(stages: "Stages") -> dg.AssetCheckResult:
+def _check(stages: Stages) -> dg.AssetCheckResult:
     if not stages.is_night:
         return dg.AssetCheckResult(passed=True, description="Not gated: this run is no night.")
     night = stages.gate()
@@ -128,7 +127,7 @@ def _check(stages: "Stages") -> dg.AssetCheckResult:
     )
 
 
-def _attempt(open_stages: Callable[[], "Stages"], work: Callable[["Stages"], T]) -> T:
+def _attempt[T](open_stages: Callable[[], Stages], work: Callable[[Stages], T]) -> T:
     """Dagster stores an exception with all its causes, so it gets only a redacted text."""
     stages = None
     try:

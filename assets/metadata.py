@@ -21,7 +21,7 @@ Metadata = dict[str, Any]
 PREVIEW_ROWS = 10
 
 
-def of_dataset(evaluation: "Evaluation") -> Metadata:
+def of_dataset(evaluation: Evaluation) -> Metadata:
     tags = Counter(tag for case in evaluation.cases for tag in case.tags)
     return {
         "cases": len(evaluation.cases),
@@ -30,7 +30,7 @@ def of_dataset(evaluation: "Evaluation") -> Metadata:
     }
 
 
-def of_trials(run: "Run", store: "Store") -> Metadata:
+def of_trials(run: Run, store: Store) -> Metadata:
     trials = store.scan("trials", run).select("error", "reused_from").collect()
     return {
         "run_id": run.run_id,
@@ -41,7 +41,7 @@ def of_trials(run: "Run", store: "Store") -> Metadata:
     }
 
 
-def of_grades(run: "Run") -> Metadata:
+def of_grades(run: Run) -> Metadata:
     counts = {
         name: sum(getattr(each, name) for each in run.variants)
         for name in ("passed", "failed", "errored", "not_evaluated")
@@ -61,7 +61,7 @@ def of_grades(run: "Run") -> Metadata:
     }
 
 
-def of_matrix(run: "Run", matrix: "Matrix") -> Metadata:
+def of_matrix(run: Run, matrix: Matrix) -> Metadata:
     cells = matrix.cells.iter_rows(named=True)
     shown: Metadata = {"run_id": run.run_id, "dagster/row_count": run.cases}
     if matrix.baseline is None:
@@ -81,7 +81,7 @@ def of_matrix(run: "Run", matrix: "Matrix") -> Metadata:
     }
 
 
-def of_night(night: "Night", tests: Sequence["ChangeTest"]) -> Metadata:
+def of_night(night: Night, tests: Sequence[ChangeTest]) -> Metadata:
     rows = [
         (each.case_id, test.baseline, each.status, each.stored, each.candidate)
         for test in tests
@@ -98,7 +98,7 @@ def of_night(night: "Night", tests: Sequence["ChangeTest"]) -> Metadata:
     }
 
 
-def of_baseline(baseline: "Baseline") -> Metadata:
+def of_baseline(baseline: Baseline) -> Metadata:
     return {"baseline": baseline.name, "run_id": baseline.run_id, "variant": baseline.variant}
 
 

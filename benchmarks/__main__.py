@@ -94,7 +94,7 @@ def main() -> int:
         try:
             with tempfile.TemporaryDirectory() as scratch:
                 run_section(name, Path(scratch), options)
-        except (Exception, SystemExit):  # the other sections are still worth having
+        except Exception, SystemExit:  # the other sections are still worth having
             traceback.print_exc()
             print("\nThis section did not finish.")
             failed = True

@@ -188,7 +188,7 @@ class Mock:
         try:
             request = msgspec.json.decode(body)
             question, schema = question_of(request), schema_of(request)
-        except (msgspec.DecodeError, LookupError, TypeError, AttributeError):
+        except msgspec.DecodeError, LookupError, TypeError, AttributeError:
             connection.write(error(400, "invalid_request_error"))
             return
         if schema:

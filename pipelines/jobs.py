@@ -21,7 +21,7 @@ class Jobs(NamedTuple):
     regrade: Any
 
     @classmethod
-    def of(cls, assets: EvaluationAssets) -> "Jobs":
+    def of(cls, assets: EvaluationAssets) -> Jobs:
         def job(name: str, selection: dg.AssetSelection, description: str) -> Any:
             # The stages follow one another, so a process for each would only add start-up time.
             return dg.define_asset_job(

@@ -51,7 +51,7 @@ def prefix_of(outline: Outline, workspace: Workspace, taken: Collection[str]) ->
 
 
 def _definitions(outline: Outline, prefix: str, workspace: Workspace) -> dg.Definitions:
-    def open_stages(run: dg.DagsterRun, partition: str) -> "Stages":
+    def open_stages(run: dg.DagsterRun, partition: str) -> Stages:
         return _stages(run.run_id, outline.path, partition, workspace)
 
     assets = evaluation_assets(outline, prefix, open_stages, RETRIES)
@@ -90,7 +90,7 @@ def _schedule(assets: EvaluationAssets, jobs: Jobs) -> dg.ScheduleDefinition:
 
 
 @lru_cache(maxsize=1)
-def _stages(dagster_run_id: str, path: Path, partition: str, workspace: Workspace) -> "Stages":
+def _stages(dagster_run_id: str, path: Path, partition: str, workspace: Workspace) -> Stages:
     """Loaded once for the steps of a Dagster run that share a process."""
     from evalake.api.common import open_store
     from evalake.api.nights import under_schedule

@@ -102,6 +102,6 @@ def _matches_checksum(path: Path, _changed: int, _size: int) -> bool:
 def _is_readable(content: bytes) -> bool:
     try:
         pl.read_parquet(content)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         return False
     return True

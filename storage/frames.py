@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import polars as pl
 from msgspec import Struct, inspect
-
-Row = TypeVar("Row", bound=Struct)
 
 _encoder = msgspec.json.Encoder(enc_hook=str)
 _DTYPES: dict[type, pl.DataType] = {
@@ -26,7 +24,7 @@ def schema_of(kind: type[Struct]) -> pl.Schema:
     return pl.Schema({name: dtype or pl.String() for name, dtype in _columns(kind).items()})
 
 
-def frame_of(kind: type[Row], rows: Sequence[Row]) -> pl.DataFrame:
+def frame_of[Row: Struct](kind: type[Row], rows: Sequence[Row]) -> pl.DataFrame:
     """Fields that are neither scalars nor lists of text become JSON text."""
     if not rows:
         return schema_of(kind).to_frame()
@@ -39,10 +37,10 @@ def frame_of(kind: type[Row], rows: Sequence[Row]) -> pl.DataFrame:
     return pl.read_ndjson(BytesIO(_encoder.encode_lines(rows)), schema=schema_of(kind))
 
 
-def rows_of(kind: type[Row], frame: pl.DataFrame) -> list[Row]:
+def rows_of[Row: Struct](kind: type[Row], frame: pl.DataFrame) -> list[Row]:
     frame = frame.select(list(_columns(kind)))
     if _is_flat(kind):  # long texts would be escaped and read back, which takes far longer
-        return list(map(kind, *(column.to_list() for column in frame)))
+        return list(map(kind, *(column.to_list() for column in frame), strict=True))
     if not (nested := _nested(kind)):
         lines = BytesIO()
         frame.write_ndjson(lines)

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO
 
 import msgspec
 
 from evalake.storage.files import writing
 
-T = TypeVar("T")
 
-
-class Journal(Generic[T]):
+class Journal[T]:
     """One JSON line per record. A line that a crash tore is passed over."""
 
     def __init__(self, path: Path, kind: type[T]) -> None:

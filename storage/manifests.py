@@ -51,12 +51,12 @@ class Manifests:
             if (known := self._finished.get(run_id)) and known[0] == changed:
                 return known[1]
             run = _decode(path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             # A run's first file is its manifest, so a later one shows that it has been lost.
             if self.part(run_id, "cases", 0).exists() and not path.exists():
                 raise damaged(path) from None
             raise NotFoundError(f'No run "{run_id}". List them with: evalake runs') from None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, OSError):
+        except msgspec.DecodeError, UnicodeDecodeError, RecursionError, OSError:
             raise damaged(path) from None
         if run.status == "finished":
             self._finished[run_id] = changed, run

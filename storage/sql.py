@@ -43,7 +43,7 @@ def view_names() -> list[str]:
 
 
 def run_query(
-    store: "Store", query: str, params: Sequence[Any] | None, limit: int | None
+    store: Store, query: str, params: Sequence[Any] | None, limit: int | None
 ) -> pl.DataFrame:
     linked: list[Path] = []
     try:
@@ -115,7 +115,7 @@ def entry_tables() -> dict[str, type[Entry]]:
 class _Views:
     """Creates only the views that a query needs. `stored.NAME` is a table of the store."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, store: "Store", linked: list[Path]) -> None:
+    def __init__(self, db: duckdb.DuckDBPyConnection, store: Store, linked: list[Path]) -> None:
         self.db, self.store, self.runs, self.linked = db, store, store.runs(), linked
         self.finished = [run for run in self.runs if run.status == "finished"]
         self.created: set[str] = set()

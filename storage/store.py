@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -18,7 +18,6 @@ from evalake.storage.names import Selection, resolve
 from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, Grades, TrialRow
 from evalake.storage.writer import create_store
 
-E = TypeVar("E", bound=Entry)
 CaseIds = Collection[str] | pl.Series | None
 """None means every case."""
 
@@ -115,7 +114,7 @@ class Store(Manifests):
     def scan_entries(self, kind: type[Entry]) -> pl.LazyFrame:
         return scan_parquet(self.entry_files(kind), schema_of(kind))
 
-    def entries(self, kind: type[E], **equal: str | None) -> list[E]:
+    def entries[E: Entry](self, kind: type[E], **equal: str | None) -> list[E]:
         """Oldest first. Keywords keep the entries whose column has that value."""
         frame = self.scan_entries(kind)
         for column, value in equal.items():

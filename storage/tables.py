@@ -32,7 +32,7 @@ class CaseRow(Struct, gc=False):
     fields: str
 
     @classmethod
-    def of(cls, case: Case, position: int) -> "CaseRow":
+    def of(cls, case: Case, position: int) -> CaseRow:
         fields = to_json(case.fields) or "{}"
         return cls(
             case.id, position, case.title, case.tags, case.input_hash, case.content_hash, fields
@@ -80,7 +80,7 @@ class TrialRow(Struct, gc=False):
     transcript: str | None
 
     @classmethod
-    def of(cls, trial: Trial) -> "TrialRow":
+    def of(cls, trial: Trial) -> TrialRow:
         t = trial.transcript
         closed = bool(t.messages) and t.messages[-1] == Message("assistant", t.output or "")
         rest = msgspec.structs.replace(
@@ -150,7 +150,7 @@ class GradeRow(Struct, gc=False):
     details: str | None
 
     @classmethod
-    def of(cls, trial: Trial, grade: Grade) -> "GradeRow":
+    def of(cls, trial: Trial, grade: Grade) -> GradeRow:
         return cls(
             trial.variant,
             trial.case_id,
@@ -190,7 +190,7 @@ class ToolCallRow(Struct, gc=False):
     agent: str | None
 
     @classmethod
-    def all_of(cls, trial: Trial) -> Iterator["ToolCallRow"]:
+    def all_of(cls, trial: Trial) -> Iterator[ToolCallRow]:
         for position, call in enumerate(trial.transcript.tool_calls or ()):
             result = call.result if isinstance(call.result, str) else to_json(call.result)
             yield cls(
@@ -234,7 +234,7 @@ class CallRow(Struct, gc=False):
     latency_ms: float | None
 
     @classmethod
-    def of(cls, call: Call, trial: Trial | TrialCalls | None = None) -> "CallRow":
+    def of(cls, call: Call, trial: Trial | TrialCalls | None = None) -> CallRow:
         return cls(
             trial.variant if trial else None,
             trial.case_id if trial else None,
@@ -283,7 +283,7 @@ class RunRow(Struct, kw_only=True):
     cost_usd: float | None
 
     @classmethod
-    def of(cls, run: Run) -> "RunRow":
+    def of(cls, run: Run) -> RunRow:
         return cls(**{name: getattr(run, name) for name in cls.__struct_fields__})
 
 
@@ -309,7 +309,7 @@ class SummaryRow(Struct, kw_only=True):
     graders: list[Any]
 
     @classmethod
-    def all_of(cls, run: Run) -> list["SummaryRow"]:
+    def all_of(cls, run: Run) -> list[SummaryRow]:
         return [
             cls(**{name: getattr(each, name) for name in cls.__struct_fields__})
             for each in run.variants

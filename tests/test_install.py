@@ -21,7 +21,6 @@ FOLDERS = {"src/evalake": ""} | {
     name: f"{name}/" for name in ("storage", "assets", "pipelines", "dashboards")
 }
 UV = os.environ.get("UV", "uv")  # `uv run` sets UV to its own path
-PYTHON = os.environ.get("EVALAKE_TEST_PYTHON", sys.executable)
 
 
 def output_of(*command):
@@ -58,7 +57,7 @@ def test_it_is_whole_and_runs_the_demo_the_pipeline_and_the_dashboard(
         for folder, package in FOLDERS.items()
         for name in files_in(source / folder)
     }
-    subprocess.run([UV, "venv", "-q", "-p", PYTHON, venv], check=True)
+    subprocess.run([UV, "venv", "-q", "-p", sys.executable, venv], check=True)
     subprocess.run([UV, "pip", "install", "-q", "-p", venv, packed(source)], check=True)
     shutil.rmtree(source)
     [installed], evalake = venv.glob("lib/*/site-packages/evalake"), venv / "bin" / "evalake"

@@ -25,7 +25,7 @@ class Size(NamedTuple):
     variants: int
 
     @classmethod
-    def parse(cls, text: str) -> "Size":
+    def parse(cls, text: str) -> Size:
         cases, variants = map(int, text.replace(",", "").split("x"))
         if cases < 50 or variants < 2:
             raise ValueError("too small")

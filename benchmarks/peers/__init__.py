@@ -117,7 +117,7 @@ class Peers:
 
         if name == "promptfoo":
             if not shutil.which("node", path=self._path):
-                raise FileNotFoundError("it needs Node 24")
+                raise FileNotFoundError("it needs Node.js 26")
             if not self._promptfoo.exists():
                 call("npm", "install", "--prefix", name, "--ignore-scripts", _PROMPTFOO)
             call(self._promptfoo, "--version")  # fails, and says why, when Node is too old

@@ -26,7 +26,7 @@ class SettingError(InputError):
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in at)
         super().__init__(f"{place.lstrip('.')}: {cause}" if at else cause)
 
-    def under(self, *keys: str | int) -> "SettingError":
+    def under(self, *keys: str | int) -> SettingError:
         """The same error, seen from the settings that contain these."""
         return SettingError(self.cause, (*keys, *self.at))
 

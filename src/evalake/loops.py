@@ -4,14 +4,12 @@ import asyncio
 import sys
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from evalake.garbage import collecting_rarely
 
-T = TypeVar("T")
 
-
-def run_sync(work: Coroutine[Any, Any, T], *, quick: bool = False) -> T:
+def run_sync[T](work: Coroutine[Any, Any, T], *, quick: bool = False) -> T:
     """Run a coroutine to its end, also where an event loop is already running, as in a notebook.
 
     A `quick` loop is for our own code only: a user's may need asyncio's, as nest_asyncio does.
@@ -30,7 +28,7 @@ def run_sync(work: Coroutine[Any, Any, T], *, quick: bool = False) -> T:
     return asyncio.run(work)
 
 
-def _run_in_thread(work: Coroutine[Any, Any, T]) -> T:
+def _run_in_thread[T](work: Coroutine[Any, Any, T]) -> T:
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
 

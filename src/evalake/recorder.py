@@ -14,20 +14,19 @@ This file needs only the standard library, so a service can copy it. It records 
 that carry the test header, and never raises into your code.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib.util
 import inspect
 import json
 import sys
 import threading
+from annotationlib import Format
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from importlib.machinery import ModuleSpec, PathFinder
 from time import perf_counter
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 TEST_HEADER = "X-NinjaEval-Test"
 MAX_TOOL_CALLS = 1000
@@ -37,8 +36,6 @@ MAX_TURN_TEXT = 4000
 MAX_RESULT_TEXT = 100_000
 WITHHELD = "[withheld: redaction failed]"
 
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 Fields = dict[str, Any]
 
 # Kept on `sys`, so that a service's own copy of this file and evalake's record into one run.
@@ -76,7 +73,7 @@ class Run:
             return "A thread that the request started was still running. Join it before replying."
         return None
 
-    def attach(self, body: T) -> T:
+    def attach[T](self, body: T) -> T:
         """For a test, a copy of the dict `body` with the block. Otherwise `body` itself."""
         if self.active and isinstance(body, dict):
             return {**body, "ninjaeval": self.block()}  # type: ignore[return-value]
@@ -211,9 +208,11 @@ def record_turn(**fields: Any) -> None:
 
 
 @overload
-def tool(function: F, *, name: str | None = None) -> F: ...
+def tool[F: Callable[..., Any]](function: F, *, name: str | None = None) -> F: ...
 @overload
-def tool(function: str | None = None, *, name: str | None = None) -> Callable[[F], F]: ...
+def tool[F: Callable[..., Any]](
+    function: str | None = None, *, name: str | None = None
+) -> Callable[[F], F]: ...
 def tool(function: Any = None, *, name: str | None = None) -> Any:
     """Record each call of a sync or async tool. Its exceptions are raised as before."""
     if not callable(function):
@@ -396,7 +395,7 @@ def _watch_model(run: Run, request: Any) -> Iterator[Callable[[Any], None]]:
 def _follow(response: Any, turn: Fields, started: float) -> None:
     """Fill in the turn from a response, or from a stream as the caller reads it."""
 
-    def absorb(data: T) -> T:
+    def absorb[T](data: T) -> T:
         turn["latency_ms"] = _since(started)
         with suppress(Exception):
             _absorb(turn, data)
@@ -495,7 +494,7 @@ def _read_headers(headers: Any) -> dict[str, str]:
 
 def _by_name(function: Any, args: Any, kwargs: Fields) -> Fields:
     with suppress(Exception):
-        signature, named = inspect.signature(function), {}
+        signature, named = inspect.signature(function, annotation_format=Format.FORWARDREF), {}
         for key, value in signature.bind_partial(*args, **kwargs).arguments.items():
             if signature.parameters[key].kind is inspect.Parameter.VAR_KEYWORD:
                 named.update(value)

@@ -3,7 +3,6 @@ import random
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -255,7 +254,7 @@ def test_it_installs_itself_with_the_projects_requirements(shop):
     grader = "import iniconfig\n\ndef validate(output, case, run):\n    return True\n"
     graded = shop.evaluation(graders=[{"type": "python", "function": "grader.py:validate"}])
     shop.commit({"shop.yaml": graded, "grader.py": grader, "needs.txt": "iniconfig\n"})
-    inputs = {"python": sys.executable, "requirements": "needs.txt"}
+    inputs = {"requirements": "needs.txt"}
 
     done = shop.pull_request({}, inputs, action_path=copy_project(shop.root / "action"))
 

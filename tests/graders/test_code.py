@@ -20,7 +20,7 @@ def validate(output):
 
 def test_validate_gets_the_reply_the_case_and_the_run(tmp_path):
     (tmp_path / "graders.py").write_text(
-        "async def on_policy(output, case, run):\n"
+        "async def on_policy(output, case: NeverImported, run):\n"
         "    seen = [output, case['id'], case['city'], run['tool_outputs'][0]['content']]\n"
         "    return {'passed': False, 'score': 0.25, 'reason': 'Hm', 'metadata': {'seen': seen}}\n"
     )

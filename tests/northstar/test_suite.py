@@ -233,7 +233,7 @@ def test_python_code():
     assert (grades[0].score, grades[0].metadata) == (0.5, {"n": 1})
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js 26")
 def test_typescript_code():
     bodies = [
         "console.log('noise'); return {passed: output.includes('4A'), reason: c.id}",
@@ -241,7 +241,7 @@ def test_typescript_code():
         "throw new Error('no seats')",
         "while (true) {}",
     ]
-    template = "export async function validate(output, c, run) {{ {} }}"
+    template = "export async function validate(output: string, c, run) {{ {} }}"
     graders = [TypeScriptCodeGrader("t", template.format(body)) for body in bodies]
     grades = EvalSuite(graders).run([record()]).case_results[0].grades
     assert [grade.status for grade in grades] == ["passed", "failed", "errored", "errored"]

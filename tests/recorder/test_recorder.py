@@ -94,6 +94,17 @@ def test_concurrent_async_requests_are_kept_apart():
     assert asyncio.run(serve()) == [[], [1, 1], [], [3, 3]]
 
 
+def test_arguments_are_named_when_an_annotation_is_only_for_type_checkers():
+    @recorder.tool
+    def get_order(order_id: NeverImported):  # noqa: F821
+        return None
+
+    with recorder.capture(force=True) as run:
+        get_order(7)
+
+    assert run.block()["tool_calls"][0]["arguments"] == {"order_id": 7}
+
+
 def test_any_value_becomes_json():
     @dataclass
     class Slot:

@@ -25,6 +25,7 @@ def bot(make, tmp_path):
     ("source", "output"),
     [
         ("def reply(text): return text.upper()", "HI"),
+        ("def reply(text: NeverImported): return text", "Hi"),
         ("async def reply(text): return {'output': text}", "Hi"),
         ("def reply(*args, **kwargs): return {'reply': [args, kwargs]}", '[["Hi"], {}]'),
         ("def reply(text): yield from text", "Hi"),

@@ -1,7 +1,7 @@
 """The terms that paid calls are made under."""
 
 from collections.abc import Awaitable, Callable
-from typing import Self, TypeVar
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,8 +10,6 @@ from evalake.evaluations.evaluation import Evaluation
 from evalake.loops import run_sync
 from evalake.models.session import Session
 from evalake.models.spec import Limits
-
-T = TypeVar("T")
 
 
 class Terms(Struct, frozen=True, kw_only=True):
@@ -33,7 +31,7 @@ class Terms(Struct, frozen=True, kw_only=True):
 DEFAULT_TERMS = Terms()
 
 
-def in_session(
+def in_session[T](
     limits: Limits, work: Callable[[Session], Awaitable[T]], *, quick: bool = False
 ) -> T:
     """Do the work with a session of its own, and wait for it."""

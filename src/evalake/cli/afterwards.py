@@ -26,7 +26,7 @@ _EXIT_CODES = {"passed": PASSED, "failed": FAILED, "undecided": UNDECIDED}
 
 
 @contextmanager
-def running(plan: "Plan") -> Iterator["OnProgress"]:
+def running(plan: Plan) -> Iterator[OnProgress]:
     """Show warnings and progress while a plan runs, and how to go on after Ctrl-C."""
     from evalake.api.results import resume_command
 
@@ -45,7 +45,7 @@ def running(plan: "Plan") -> Iterator["OnProgress"]:
 class Afterwards:
     """What is done with a finished run."""
 
-    baseline: "str | Selection | None"
+    baseline: str | Selection | None
     save_baseline: str | None
     suffixes: Sequence[str]
     report_dir: Path
@@ -57,7 +57,7 @@ class Afterwards:
 
             check_baseline_name(self.save_baseline)
 
-    def checked(self, prepared: "PreparedRun") -> "Afterwards":
+    def checked(self, prepared: PreparedRun) -> Afterwards:
         """Refuse before any call, and pin the baseline before `last` comes to mean this run."""
         run = prepared.plan.new_run()
         if self.save_baseline and not run.full_suite:
@@ -77,7 +77,7 @@ class Afterwards:
             )
         return replace(self, baseline=found)
 
-    def finish(self, result: "RunResult", terms: "Terms") -> tuple[dict[str, Any], int]:
+    def finish(self, result: RunResult, terms: Terms) -> tuple[dict[str, Any], int]:
         """Show and export the run. Returns its JSON and its exit code.
 
         The cap on cost covers the run and the topping up of its baseline together.
@@ -112,7 +112,7 @@ class Afterwards:
             document["top_up"] = {"calls": saved.calls, "cost_usd": saved.cost_usd}
         return document, code
 
-    def _save(self, name: str, result: "RunResult", terms: "Terms") -> "SavedBaseline":
+    def _save(self, name: str, result: RunResult, terms: Terms) -> SavedBaseline:
         from evalake.api.baselines import save_baseline
         from evalake.api.results import resume_command
 

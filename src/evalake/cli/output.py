@@ -134,12 +134,12 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def console(err: bool = False) -> "Console":
+def console(err: bool = False) -> Console:
     return _console(err, (sys.stderr if err else sys.stdout).isatty())
 
 
 @cache
-def _console(err: bool, terminal: bool) -> "Console":
+def _console(err: bool, terminal: bool) -> Console:
     from rich.console import Console
 
     # A pipe or a CI log has no width to fit.
@@ -148,7 +148,7 @@ def _console(err: bool, terminal: bool) -> "Console":
     )
 
 
-def _text(cell: Cell) -> "Text":
+def _text(cell: Cell) -> Text:
     from rich.text import Text
 
     from evalake.reports.text import UNKNOWN

@@ -17,14 +17,14 @@ _DOING = {"trials": "Answering", "grades": "Grading", "diagnosis": "Diagnosing"}
 
 
 @contextmanager
-def showing_progress() -> Iterator["OnProgress"]:
+def showing_progress() -> Iterator[OnProgress]:
     """What users' own code prints meanwhile goes to standard error too, and not into the JSON."""
     with _progress() as on_progress, redirect_stdout(sys.stderr):
         yield on_progress
 
 
 @contextmanager
-def _progress() -> Iterator["OnProgress"]:
+def _progress() -> Iterator[OnProgress]:
     if not sys.stderr.isatty():
         yield _Log()
         return
@@ -34,7 +34,7 @@ def _progress() -> Iterator["OnProgress"]:
     with Bar(*columns, console=console(err=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Starting", total=None, figures="")
 
-        def show(progress: "Progress") -> None:
+        def show(progress: Progress) -> None:
             bar.update(
                 task,
                 description=_DOING.get(progress.stage, progress.stage.capitalize()),
@@ -50,7 +50,7 @@ class _Log:
     def __init__(self) -> None:
         self._last = time.monotonic()
 
-    def __call__(self, progress: "Progress") -> None:
+    def __call__(self, progress: Progress) -> None:
         if time.monotonic() - self._last >= LOG_EVERY_S:
             self._last = time.monotonic()
             say(
@@ -59,7 +59,7 @@ class _Log:
             )
 
 
-def _figures(progress: "Progress") -> str:
+def _figures(progress: Progress) -> str:
     parts = [
         f"{progress.done:,}/{progress.total:,}",
         f"{progress.per_second:,.1f}/s",

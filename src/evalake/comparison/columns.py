@@ -18,7 +18,7 @@ class Column:
     name: str
     run: Run
     variant: str
-    baseline: "Column | None" = None
+    baseline: Column | None = None
     """None without a baseline, and for the baseline's own column."""
     is_baseline: bool = False
 

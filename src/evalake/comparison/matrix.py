@@ -80,7 +80,7 @@ class Matrix:
         """One row per tag and column, whatever the view."""
         return by_tag(self.all_cells)
 
-    def viewed(self, view: View) -> "Matrix":
+    def viewed(self, view: View) -> Matrix:
         """The same cells under another view, without reading the store again."""
         names = [column.column for column in self.columns]
         view.check(names, self.tags, has_baseline=self.baseline is not None)

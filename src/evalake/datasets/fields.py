@@ -36,7 +36,7 @@ def decode_cell(value: Any) -> Any:
     try:  # pandas saves a list as Python writes it
         with warnings.catch_warnings(action="ignore"):
             return load_json(json.dumps(ast.literal_eval(value.strip())))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         hint = ' Use straight quotes (").' if re.search("[“‘]", value) else ""
         raise ValueError(f"cannot read the JSON: {cause[0].lower()}{cause[1:]}.{hint}") from None
 

@@ -38,7 +38,7 @@ class DatasetSpec(Struct, kw_only=True, frozen=True):
             raise ValueError("give exactly one of path, url and records")
 
     @classmethod
-    def of(cls, setting: Any) -> "DatasetSpec":
+    def of(cls, setting: Any) -> DatasetSpec:
         """From the setting as loaded: a path, a URL, a list of records, or keys and values."""
         if isinstance(setting, cls):
             return setting

@@ -21,7 +21,7 @@ def most_varied(subjects: Sequence[Subject], known: Subject, size: int) -> list[
     words = list(zip(*parts, strict=True))
 
     def apart(one: int, other: int) -> tuple[float, int]:
-        return sum(map(_distance, words[one], words[other])), abs(one - other)
+        return sum(map(_distance, words[one], words[other], strict=True)), abs(one - other)
 
     nearest = {at: apart(0, at) for at in range(1, len(words))}
     chosen: list[Subject] = []

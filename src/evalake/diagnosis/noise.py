@@ -22,7 +22,7 @@ class Flips(NamedTuple):
     flipped: float = 0.5
     steady: float = 4.5
 
-    def after(self, flipped: int, steady: int) -> "Flips":
+    def after(self, flipped: int, steady: int) -> Flips:
         # A side that flipped nearly always would turn the evidence round.
         flips = min(self.flipped + flipped, 2 * (self.steady + steady))
         scale = min(1.0, _MOST_FLIPS / flips)
@@ -42,14 +42,14 @@ class Noise(NamedTuple):
     bad: Flips = Flips()
     """Of settings that break it."""
 
-    def after(self, good: Iterable[Counts], bad: Iterable[Counts]) -> "Noise":
+    def after(self, good: Iterable[Counts], bad: Iterable[Counts]) -> Noise:
         passing, broken = _added(good), _added(bad)
         return Noise(
             self.good.after(passing.failed, passing.passed),
             self.bad.after(broken.passed, broken.failed),
         )
 
-    def for_case(self, good: Counts, bad: Counts) -> "Noise":
+    def for_case(self, good: Counts, bad: Counts) -> Noise:
         """This noise, but a case's own where the case has shown itself to be less steady."""
         own = Noise().after([good], [bad])
         return Noise(

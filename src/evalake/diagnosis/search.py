@@ -151,7 +151,7 @@ class Search:
         alone = [base | 1 << each for each in changes]
         while True:
             enough, partnered = self._chances(cuts, alone)
-            chances = list(map(add, enough, partnered))
+            chances = list(map(add, enough, partnered, strict=True))
             best = chances.index(max(chances))
             if max(enough[best], partnered[best]) >= 1 - doubt:
                 return best, enough[best] > partnered[best]

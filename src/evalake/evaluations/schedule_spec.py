@@ -25,7 +25,7 @@ class ScheduleSpec(Struct, kw_only=True, frozen=True):
     """A Dask scheduler's address."""
 
     @classmethod
-    def of(cls, setting: "str | ScheduleSpec | dict[str, object] | None") -> "ScheduleSpec":
+    def of(cls, setting: str | ScheduleSpec | dict[str, object] | None) -> ScheduleSpec:
         """A bare text is the cron line."""
         if isinstance(setting, cls):
             return setting
@@ -37,7 +37,7 @@ class ScheduleSpec(Struct, kw_only=True, frozen=True):
         try:
             if self.timezone != "UTC":  # every evaluation has this, also where no zone is installed
                 ZoneInfo(self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             zones = available_timezones()
             city = self.timezone.casefold().replace(" ", "_")
             named = [zone for zone in zones if zone.casefold().endswith(f"/{city}")]

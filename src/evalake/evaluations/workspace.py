@@ -28,7 +28,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def find(cls, start: "Workspace | Path | str | None" = None) -> "Workspace | Self":
+    def find(cls, start: Workspace | Path | str | None = None) -> Workspace | Self:
         """The folder given; else the nearest one, from here upwards, that has a store; else here.
 
         The search stops at the top of a git repository.

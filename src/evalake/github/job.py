@@ -120,7 +120,7 @@ def _append(variable: str, text: str) -> None:
         file.write(text)
 
 
-def _git(*args: str) -> "subprocess.CompletedProcess[str]":
+def _git(*args: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(["git", *args], capture_output=True, text=True, errors="replace")
     except OSError as error:

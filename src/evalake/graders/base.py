@@ -15,7 +15,7 @@ class Services(Protocol):
     """What the runner hands a grader that pays for its finding on one trial."""
 
     @property
-    def session(self) -> "Session": ...
+    def session(self) -> Session: ...
 
     def record(self, call: Call) -> None:
         """Count a paid call, whatever came of it."""

@@ -44,10 +44,10 @@ class Grading:
         *,
         base_dir: Path,
         plan: str | None = None,
-        judge: "JudgeSpec | None" = None,
+        judge: JudgeSpec | None = None,
         variables: Mapping[str, Any] | None = None,
         tool_kinds: Mapping[str, str] | None = None,
-        tested_models: Sequence["Model"] = (),
+        tested_models: Sequence[Model] = (),
         prompt_names: Collection[str] = (),
     ) -> None:
         kinds = build(dict[str, ToolKind], dict(tool_kinds or {}), ("tool_kinds",))
@@ -81,7 +81,7 @@ class Grading:
         return [*(self._panel.warnings if self._panel else ()), *self._oversights]
 
     @property
-    def models(self) -> "list[Model]":
+    def models(self) -> list[Model]:
         return self._panel.models if self._panel else []
 
     def check(self, cases: Sequence[Case], *, calls: bool = True) -> None:
@@ -146,7 +146,7 @@ class Grading:
         async def one(bound: Bound) -> Grade:
             try:
                 grade = await bound.grader.grade_later(case, transcript, services)
-            except (Stopped, StoreError):  # a full disk says nothing about the answer
+            except Stopped, StoreError:  # a full disk says nothing about the answer
                 raise
             except Exception as error:
                 grade = crashed(error)

@@ -154,7 +154,7 @@ def _timed_out(timeout_s: float) -> CallError:
     return CallError(f"the grader timed out after {timeout_s:g} s. Raise its timeout_ms if need be")
 
 
-def _stop(process: "Popen[bytes]") -> None:
+def _stop(process: Popen[bytes]) -> None:
     process.kill()
     with suppress(OSError), process:
         pass  # leaving it closes the pipes and waits

@@ -20,7 +20,7 @@ _TYPES: dict[type, JsonType] = {str: "string", float: "number", int: "number", b
 _MAX_PROBLEM = 200
 
 
-def compile_schema(schema: Any) -> "Validator":
+def compile_schema(schema: Any) -> Validator:
     """A validator that fetches nothing. Raises `ValueError`."""
     schema = decode_json(schema)
     if not isinstance(schema, dict | bool):
@@ -29,7 +29,7 @@ def compile_schema(schema: Any) -> "Validator":
 
 
 @lru_cache(maxsize=1024)
-def _compile(schema: bytes) -> "Validator":
+def _compile(schema: bytes) -> Validator:
     import jsonschema_rs
 
     try:
@@ -38,7 +38,7 @@ def _compile(schema: bytes) -> "Validator":
         raise ValueError(f"the JSON Schema is not valid: {str(error).splitlines()[0]}") from None
 
 
-def schema_problem(validator: "Validator", value: Any) -> str | None:
+def schema_problem(validator: Validator, value: Any) -> str | None:
     """The first way in which the value breaks the schema."""
     if validator.is_valid(value):
         return None

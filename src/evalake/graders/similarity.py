@@ -57,7 +57,7 @@ class Similarity(TextGrader, frozen=True, kw_only=True):
         if not self.waits and self.model is not None:
             raise SettingError("a model is only used with method: embedding", ("model",))
 
-    def with_model(self, panel: "Panel") -> Self:
+    def with_model(self, panel: Panel) -> Self:
         if self.model is None:
             return self
         spec = ModelSpec(
@@ -102,7 +102,7 @@ class Similarity(TextGrader, frozen=True, kw_only=True):
         return grade
 
     @property
-    def _embedder(self) -> "Model":
+    def _embedder(self) -> Model:
         model: Model = self.__dict__["embedder"]
         return model
 

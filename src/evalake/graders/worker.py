@@ -17,7 +17,7 @@ import msgspec
 
 from evalake.errors import SettingError
 from evalake.graders.outcomes import grade_of, with_views
-from evalake.parsing.functions import describe_error, load_function
+from evalake.parsing.functions import describe_error, load_function, signature_of
 from evalake.records import Grade
 
 START_TIMEOUT_S = 120.0
@@ -111,7 +111,7 @@ def _load(reference: str) -> Callable[..., Any]:
 
 def _arity(function: Callable[..., Any]) -> int:
     """How many of `output`, `case` and `run` the function takes."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     for count in (3, 2, 1):
         try:
             signature.bind(*range(count))

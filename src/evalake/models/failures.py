@@ -52,7 +52,7 @@ class Failure(CallError):
         busy = self.status == 503 and self.wait_s is not None
         return self.status is None or (self.status >= 500 and not busy)
 
-    def noting(self, note: str) -> "Failure":
+    def noting(self, note: str) -> Failure:
         return Failure(self.kind, f"{self} ({note})", self.status, self.body, self.wait_s)
 
 
@@ -86,7 +86,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     try:
         date = parsedate_tz(headers.get("retry-after", ""))
         return None if date is None else max(mktime_tz(date) - time.time(), 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

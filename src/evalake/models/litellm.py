@@ -90,7 +90,7 @@ class LiteLLMClient:
 
     async def complete(
         self,
-        session: "Session",
+        session: Session,
         messages: Sequence[Message],
         params: dict[str, Any],
         reasoning: Mapping[str, Any],
@@ -100,13 +100,13 @@ class LiteLLMClient:
         return openai.read_reply(body), latency_ms
 
     async def embed(
-        self, session: "Session", texts: Sequence[str], params: dict[str, Any]
+        self, session: Session, texts: Sequence[str], params: dict[str, Any]
     ) -> tuple[bytes, float]:
         request = {"model": self._model, "input": list(texts), **params}
         return await self._call(session, _litellm().aembedding, request)
 
     async def _call(
-        self, session: "Session", function: Callable[..., Awaitable[Any]], request: dict[str, Any]
+        self, session: Session, function: Callable[..., Awaitable[Any]], request: dict[str, Any]
     ) -> tuple[bytes, float]:
         async def send() -> tuple[bytes, float]:
             refused: list[str] = []

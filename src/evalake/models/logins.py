@@ -5,14 +5,12 @@ import os
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from evalake.errors import SettingError
 from evalake.models.failures import Failure
 from evalake.models.sigv4 import Signer
 from evalake.parsing.secrets import protect
-
-T = TypeVar("T")
 
 Sign = Callable[[bytes], Awaitable[dict[str, str]]]
 """From a request's body to the headers that authorise it. Raises Failure."""
@@ -22,7 +20,7 @@ KEPT_S = 60.0
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
-class _Kept(Generic[T]):
+class _Kept[T]:
     """What `fetch` gave a moment ago. It runs on a thread, as it may wait for the network."""
 
     def __init__(self, fetch: Callable[[], T]) -> None:
@@ -91,7 +89,7 @@ def google() -> tuple[Sign, str | None]:
     return lambda _: headers.get(), project
 
 
-def _from_aws(read: Callable[[Any], T]) -> T:
+def _from_aws[T](read: Callable[[Any], T]) -> T:
     from botocore.session import Session
 
     try:

@@ -44,14 +44,14 @@ class Client(Protocol):
 
     async def complete(
         self,
-        session: "Session",
+        session: Session,
         messages: Sequence[Message],
         params: dict[str, Any],
         reasoning: Mapping[str, Any],
     ) -> tuple[Answer, float]: ...
 
     async def embed(
-        self, session: "Session", texts: Sequence[str], params: dict[str, Any]
+        self, session: Session, texts: Sequence[str], params: dict[str, Any]
     ) -> tuple[bytes, float]: ...
 
 
@@ -96,7 +96,7 @@ class Model:
 
     async def complete(
         self,
-        session: "Session",
+        session: Session,
         messages: Sequence[Message],
         *,
         role: CallRole,
@@ -135,9 +135,7 @@ class Model:
                 del self._reasoning[next(iter(self._reasoning))]
         return Completion(said, call, answer.finish_reason, answer.model_version)
 
-    async def embed(
-        self, session: "Session", texts: Sequence[str]
-    ) -> tuple[list[list[float]], Call]:
+    async def embed(self, session: Session, texts: Sequence[str]) -> tuple[list[list[float]], Call]:
         """One vector for each text, in order."""
         size = sum(map(len, texts))
         hold = None if session.limits.max_cost is None else await self._reserve(session, size)
@@ -157,7 +155,7 @@ class Model:
 
     async def _negotiate(
         self,
-        session: "Session",
+        session: Session,
         messages: Sequence[Message],
         params: dict[str, Any],
         defaults: Mapping[str, Any],
@@ -178,7 +176,7 @@ class Model:
                 self._refused |= dropped  # only now is it clear that they were the trouble
                 return answered
 
-    async def _reserve(self, session: "Session", input_size: int) -> "Hold":
+    async def _reserve(self, session: Session, input_size: int) -> Hold:
         least_usd = cost_of(Usage(_tokens(input_size), 0), self._tiers)
         if least_usd is None:
             raise Stopped(_UNPRICED.format(self.name))
@@ -191,7 +189,7 @@ class Model:
         return Call(role, self.name, usage.input_tokens, usage.output_tokens, cost, latency_ms)
 
     def _charge(
-        self, session: "Session", hold: "Hold | None", call: Call, input_size: int, output_size: int
+        self, session: Session, hold: Hold | None, call: Call, input_size: int, output_size: int
     ) -> None:
         paid = call.cost_usd
         if hold:
@@ -215,7 +213,7 @@ class Model:
         return read_access(self.spec, self.provider, self._variables)
 
     @cached_property
-    def _direct(self) -> "DirectClient | None":
+    def _direct(self) -> DirectClient | None:
         from evalake.models.direct import DirectClient
         from evalake.models.routes import route_of
 

@@ -206,7 +206,7 @@ def _arguments(raw: Any) -> Any:
         return raw or {}
     try:
         return msgspec.json.decode(raw)
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return raw
 
 

@@ -1,7 +1,7 @@
 """What a provider's reply says, whatever its format."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -10,8 +10,6 @@ from evalake.errors import CallError
 from evalake.parsing.secrets import redact_error
 from evalake.records import Message
 from evalake.records.transcripts import MAX_COUNT
-
-T = TypeVar("T")
 
 _GIST_LENGTH = 400
 
@@ -44,11 +42,11 @@ class Answer(Struct):
     """What the provider wants back beside the results of these tool calls."""
 
 
-def decode(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+def decode[T](body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     try:
         try:
             return decoder.decode(body)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except msgspec.DecodeError, UnicodeDecodeError:
             # A reply cut off inside a character was paid for, and is still an answer.
             value = json.loads(body.decode("utf-8-sig", "replace"))
             return decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
@@ -65,7 +63,7 @@ def gist(body: bytes) -> str:
         error = value.get("error") or value
         said = error if isinstance(error, str) else error.get("message") or error.get("detail")
         text = said if isinstance(said, str) else msgspec.json.encode(value).decode()
-    except (msgspec.DecodeError, AttributeError, RecursionError):
+    except msgspec.DecodeError, AttributeError, RecursionError:
         pass
     # Masked before it is cut, or half of a secret would survive.
     line = " ".join(redact_error(text)[: 10 * _GIST_LENGTH].split())

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from evalake.errors import CallError, Stopped
 from evalake.models.budget import Budget, Hold
@@ -16,8 +16,6 @@ from evalake.models.throttle import Throttle
 
 if TYPE_CHECKING:
     from evalake.models.transport import Address, Connections, Reply
-
-T = TypeVar("T")
 
 
 class Session:
@@ -41,7 +39,7 @@ class Session:
             await self.connections.close()
 
     @cached_property
-    def connections(self) -> "Connections":
+    def connections(self) -> Connections:
         # Imported late: a run of Python functions needs no HTTP library.
         from evalake.models.transport import Connections
 
@@ -79,12 +77,12 @@ class Session:
 
     async def post(
         self,
-        address: "Address",
+        address: Address,
         body: bytes,
         headers: Mapping[str, str] | None = None,
         *,
         is_safe: IsSafe = None,
-    ) -> "Reply":
+    ) -> Reply:
         """A 2xx reply, or CallError. The call is `budgeted`."""
         send = partial(self.connections.post, address, body, headers)
         call = partial(self.call, send, address.label, address, is_safe=is_safe)
@@ -93,7 +91,7 @@ class Session:
         async with self.budgeted(address):
             return await call()
 
-    async def call(
+    async def call[T](
         self,
         send: Callable[[], Awaitable[T]],
         service: str,
@@ -130,7 +128,7 @@ class Session:
             finally:
                 throttle.leave()
 
-    async def _attempt(
+    async def _attempt[T](
         self, send: Callable[[], Awaitable[T]], service: str, throttle: Throttle, health: Health
     ) -> T:
         async with self._in_flight:

@@ -22,10 +22,7 @@ class PythonCodeGrader(SuiteGrader):
 
 
 class TypeScriptCodeGrader(SuiteGrader):
-    """The same for a module that exports `validate`, run by the `node` on the path.
-
-    Type annotations need Node 22.13, or the `typescript` package in the working folder.
-    """
+    """The same for a module that exports `validate`, run by the Node.js 26 on the path."""
 
     def __init__(self, name: str, code: str, *, timeout_ms: int = 1000) -> None:
         script = Path(__file__).with_name("validate.js").read_text(encoding="utf-8")

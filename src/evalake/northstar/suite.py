@@ -164,7 +164,7 @@ def _in_batches(dataset: Dataset, graders: Sequence[FieldGrader]) -> Iterator[Ca
     for start in range(0, len(dataset), _BATCH):
         subjects = list(map(Subject.of, dataset.cases[start : start + _BATCH]))
         columns = [grader.results(subjects) for grader in graders]
-        yield from map(_case_result, subjects, map(list, zip(*columns, strict=True)))
+        yield from map(_case_result, subjects, map(list, zip(*columns, strict=True)), strict=True)
 
 
 def _case_result(subject: Subject, grades: list[GradeResult]) -> CaseResult:

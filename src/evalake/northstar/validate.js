@@ -1,5 +1,5 @@
 // Runs a TypeScriptCodeGrader's `validate` on the JSON of standard input, and prints its result.
-import nodeModule from "node:module";
+import { stripTypeScriptTypes } from "node:module";
 import { json } from "node:stream/consumers";
 import vm from "node:vm";
 
@@ -10,22 +10,8 @@ function stop(message) {
   process.exit(1);
 }
 
-// Null when there is nothing here that can remove types.
-function withoutTypes() {
-  if (nodeModule.stripTypeScriptTypes) return nodeModule.stripTypeScriptTypes(source);
-  let typescript;
-  try {
-    typescript = nodeModule.createRequire(`${process.cwd()}/`)("typescript");
-  } catch {
-    return null;
-  }
-  return typescript.transpile(source, { module: "esnext", target: "es2022" });
-}
-
-let code;
 try {
-  code = withoutTypes();
-  const url = `data:text/javascript,${encodeURIComponent(code ?? source)}`;
+  const url = `data:text/javascript,${encodeURIComponent(stripTypeScriptTypes(source))}`;
   const { validate } = await import(url);
   if (typeof validate !== "function") stop("the code must export a function named validate");
   const { output, case: testCase, run } = await json(process.stdin);
@@ -36,7 +22,5 @@ try {
   const result = await vm.runInNewContext("call()", { call }, { timeout });
   process.stdout.write(`\n${JSON.stringify(result ?? null)}`, () => process.exit(0));
 } catch (error) {
-  const needsTypes = error instanceof SyntaxError && code === null;
-  const hint = ". Type annotations need Node 22.13 or later, or: npm install typescript";
-  stop(`${error}${needsTypes ? hint : ""}`);
+  stop(error);
 }

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import lru_cache
@@ -64,7 +65,7 @@ def definition_hash(defined: Any) -> str:
     defined = type(defined.__self__) if inspect.ismethod(defined) else defined
     try:
         return content_hash(inspect.getsource(defined))
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return content_hash(getattr(defined, "__qualname__", None))
 
 
@@ -76,6 +77,11 @@ def workspace_sources(reference: str, base_dir: Path) -> list[bytes]:
 def workspace_files(reference: str, base_dir: Path) -> list[Path]:
     """Where those are."""
     return [file for file, _ in _workspace_modules(_locate(reference, base_dir)).values()]
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations may name types that are imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
 
 
 def describe_error(error: BaseException) -> str:
@@ -141,7 +147,7 @@ def _workspace_modules(source: _Source) -> dict[str, tuple[Path, bytes]]:
 def _imports(code: bytes, package: str) -> tuple[str, ...]:
     try:
         tree = ast.parse(code)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return ()  # Loading it reports the line.
     names = []
     for node in ast.walk(tree):

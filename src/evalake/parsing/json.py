@@ -49,7 +49,7 @@ def load_json(text: str) -> Any:
     try:
         try:
             value = _decode(text)
-        except (msgspec.DecodeError, UnicodeEncodeError):
+        except msgspec.DecodeError, UnicodeEncodeError:
             # Python writes NaN for a missing number, and a cut answer can end in half an emoji.
             value = json.loads(text, parse_constant=lambda _: None)
             written = json.dumps(value, ensure_ascii=False)
@@ -85,7 +85,7 @@ def decode_json(value: Any) -> Any:
         return value
     try:
         return _decode(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return value
 
 

@@ -18,7 +18,7 @@ _DOTTED_PATH = re.compile(r"\$\.[^\W\d][\w-]*(?:\.[\w-]+|\[\d+])*")
 
 
 @lru_cache(maxsize=16_384)
-def compile_regex(pattern: str, flags: tuple[str, ...] = ()) -> "regex.Pattern[str]":
+def compile_regex(pattern: str, flags: tuple[str, ...] = ()) -> regex.Pattern[str]:
     """`flags` holds names (`ignorecase`) or JavaScript's letters (`im`). Raises `ValueError`."""
     import regex
 
@@ -55,7 +55,7 @@ def _unrolled(pattern: str) -> int:
     return sum(groups)
 
 
-def search(pattern: "regex.Pattern[str]", text: str) -> "regex.Match[str] | None":
+def search(pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
     """Search within the time limit, past which it raises `TimeoutError`."""
     return pattern.search(text, None, None, False, False, REGEX_TIMEOUT_S)
 

@@ -3,15 +3,13 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
 import msgspec
 
 from evalake.errors import SettingError
 from evalake.parsing.templates import fill_setting
-
-T = TypeVar("T")
 
 # `${NAME}`, or in TestPion's spelling `{{$env.NAME}}` and `{{$secret.NAME}}`.
 REFERENCE = re.compile(
@@ -141,7 +139,7 @@ def mask_json(text: str, masks: list[str]) -> str:
     return text
 
 
-def redact(value: T) -> T:
+def redact[T](value: T) -> T:
     """A text, JSON value or record with every known secret masked."""
     if isinstance(value, str):
         return _mask(value)  # type: ignore[no-any-return]
@@ -159,7 +157,7 @@ def masks_for(value: object) -> list[str]:
     return [mask for secret, mask in _secrets.items() if _escaped(secret) in encoded]
 
 
-def revealed(value: T, masks: Collection[str]) -> T:
+def revealed[T](value: T, masks: Collection[str]) -> T:
     """A record with these masks' secrets put back. It must never be kept or sent."""
     encoded = msgspec.json.encode(value)
     for secret, mask in _secrets.items():
@@ -172,7 +170,7 @@ def _escaped(text: str) -> bytes:
     return msgspec.json.encode(text)[1:-1]
 
 
-def unmasked(value: T) -> T:
+def unmasked[T](value: T) -> T:
     """A JSON value with each mask that names an environment variable replaced by its value."""
 
     def read(match: re.Match[str]) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import Meta, inspect
@@ -12,7 +12,6 @@ from evalake.errors import KeyPath, SettingError, suggest
 from evalake.parsing.text import fold
 from evalake.parsing.yaml import Written, plain
 
-T = TypeVar("T")
 Amount = Annotated[float, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -21,7 +20,7 @@ _WORDS = {"str": "text", "int": "a whole number", "float": "a number", "bool": "
           "array": "a list", "object": "keys and values", "null": "nothing"}  # fmt: skip
 
 
-def build(kind: type[T], data: Any, at: KeyPath = ()) -> T:
+def build[T](kind: type[T], data: Any, at: KeyPath = ()) -> T:
     """Convert `data` to `kind`, usually a Struct.
 
     Keys match in any spelling (`ignoreCase`, `ignore_case`), an empty value means the default,
@@ -44,7 +43,7 @@ def _fields(struct: type) -> dict[str, inspect.Field]:
     return {fold(field.encode_name): field for field in described.fields}
 
 
-def _convert(data: Any, kind: type[T], at: KeyPath) -> T:
+def _convert[T](data: Any, kind: type[T], at: KeyPath) -> T:
     try:
         return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:

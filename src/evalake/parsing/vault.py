@@ -102,7 +102,7 @@ def _read() -> _Secrets:
         return msgspec.json.decode(path().read_bytes(), type=_Secrets)
     except FileNotFoundError:
         return {}
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         raise StoreError(f"Cannot read the saved secrets in {path()}.") from None
 
 

@@ -137,7 +137,7 @@ def _with_pairs_joined(text: str) -> str:
         return text
     try:
         json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text
     return _ESCAPE.sub(joined, text)
 

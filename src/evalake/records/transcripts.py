@@ -1,12 +1,11 @@
 """What every target gives and every grader reads."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 CallRole = Literal["target", "judge", "customer", "embedding", "diagnosis", "suggestion"]
-_Number = TypeVar("_Number", int, float)
 
 # Of tokens or attempts, so that sums of them fit a 64-bit column.
 MAX_COUNT = 2**31 - 1
@@ -138,7 +137,7 @@ class Trial(Struct, omit_defaults=True, gc=False):
     """The run that paid for it, when this one did not."""
 
 
-def total(values: Iterable[_Number | None]) -> _Number | None:
+def total[Number: (int, float)](values: Iterable[Number | None]) -> Number | None:
     """The sum, or None when any part is unknown or there are no parts."""
     parts = list(values)
     return None if not parts or None in parts else sum(parts)  # type: ignore[arg-type]

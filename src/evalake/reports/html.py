@@ -19,7 +19,7 @@ def write_html(file: IO[str], template: str, **values: object) -> None:
 
 
 @cache
-def environment(*folders: Path) -> "Environment":
+def environment(*folders: Path) -> Environment:
     """The reports' templates and filters, after the templates of these folders."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 

@@ -4,11 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
 from evalake.errors import Stopped
-
-T = TypeVar("T")
 
 REPORT_EVERY_S = 0.1
 _ITEMS_PER_YIELD = 64
@@ -64,7 +62,7 @@ class Meter:
             self._on_progress(self.progress)
 
 
-async def for_each(
+async def for_each[T](
     items: Iterable[T], work: Callable[[T], Awaitable[None]], concurrency: int
 ) -> None:
     """Work through the items in order, `concurrency` at a time.

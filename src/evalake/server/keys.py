@@ -75,7 +75,7 @@ class Keys:
             return msgspec.json.decode(self._path.read_bytes(), type=dict[str, ApiKey])
         except FileNotFoundError:
             return {}
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             raise StoreError(f"Cannot read the API keys in {self._path}.") from None
 
     @contextmanager

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from evalake.models.model import Model
     from evalake.models.session import Session
 
-T = TypeVar("T")
 
 SOURCE_HASH = "source_hash"
 """The key, in a snapshot's settings, of the hash of its Python source or recorded answers."""
@@ -60,7 +59,7 @@ class Variant(ABC):
         credentials.protect_credentials(self.settings)
 
     @property
-    def model(self) -> "Model | None":
+    def model(self) -> Model | None:
         """The model that evalake itself calls, if that is the target."""
         return None
 
@@ -143,7 +142,7 @@ class Variant(ABC):
         """Covers what this variant is asked for this case."""
 
     @abstractmethod
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         """One attempt. A failure is the transcript's `error`: only `Stopped` is raised."""
 
     @abstractmethod
@@ -184,7 +183,7 @@ def settings_of(spec: VariantSpec) -> credentials.Settings:
     return settings
 
 
-def storable(value: T) -> T:
+def storable[T](value: T) -> T:
     """A transcript or a JSON value as valid Unicode, with every known secret masked."""
     try:
         _encode(value)
@@ -193,7 +192,7 @@ def storable(value: T) -> T:
     return masked(value)
 
 
-def masked(value: T) -> T:
+def masked[T](value: T) -> T:
     """A transcript also lists its masks, so that rules can grade it as it was said."""
     if masks := masks_for(value):
         value = redact(value)

@@ -39,7 +39,7 @@ class Conversation:
     unread: tuple[str, ...] = ()
     """The keys of `raw` that nothing was taken from."""
 
-    def __init__(self, case: Case, script: Script, session: "Session") -> None:
+    def __init__(self, case: Case, script: Script, session: Session) -> None:
         self.case, self.script, self.session = case, script, session
         self.transcript = Transcript(messages=list(script.opening))
 
@@ -115,7 +115,7 @@ class LiveVariant(Variant):
     def _estimate_replies(self, case: Case, script: Script) -> Estimate:
         return Estimate(script.most_replies, None)
 
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         assert session is not None
         try:
             script = self.script(case)

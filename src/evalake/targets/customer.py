@@ -34,7 +34,7 @@ _STOP = re.compile(r"\[(done|stuck)]|^\W*(?-i:(DONE|STUCK))\W*$", re.IGNORECASE)
 
 
 async def next_message(
-    model: "Model", session: "Session", customer: Customer, transcript: Transcript
+    model: Model, session: Session, customer: Customer, transcript: Transcript
 ) -> tuple[str, bool]:
     """What the customer says next, which is empty if nothing, and whether they then stop."""
     knows = as_text(customer.knows) if customer.knows else "nothing else"

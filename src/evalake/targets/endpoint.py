@@ -66,7 +66,7 @@ class EndpointVariant(LiveVariant):
         return credentials.sent(self.settings, self.context.variables)
 
     @cached_property
-    def _address(self) -> "Address":
+    def _address(self) -> Address:
         from evalake.models.transport import Address
 
         endpoint = self._sent["endpoint"]
@@ -112,7 +112,7 @@ class EndpointVariant(LiveVariant):
         talk.raw = text = mask_json(text, talk.transcript.masks)
         try:
             talk.raw = json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             kind = reply.headers.get("content-type", "")
             if "event-stream" in kind or text.startswith("data: {"):
                 talk.raw = streams.assemble(text.encode())

@@ -34,7 +34,7 @@ class ModelVariant(LiveVariant):
     def _own(self) -> OwnAnswers:
         return OwnAnswers(self.name, self.spec, self.context)
 
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         if not case.get(ANSWERED):
             return await super().answer(case, trial, session)
         transcript = await self._own.answer(case, trial, session)

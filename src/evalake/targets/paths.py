@@ -25,7 +25,7 @@ def at_path(value: Any, path: str) -> Any:
     for step in steps(path):
         try:
             value = value[int(step)] if isinstance(value, list) else value[step]
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             return MISSING
     return value
 

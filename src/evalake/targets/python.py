@@ -12,7 +12,7 @@ from typing import Any
 
 from evalake import recorder
 from evalake.errors import CallError, SettingError, suggest
-from evalake.parsing.functions import describe_error, load_function, source_hash
+from evalake.parsing.functions import describe_error, load_function, signature_of, source_hash
 from evalake.parsing.json import as_plain, first
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.text import as_text
@@ -72,7 +72,7 @@ class PythonVariant(LiveVariant):
     @cached_property
     def _parameters(self) -> dict[str, bool]:
         """Those that the function names after the message, and whether each has a default."""
-        signature = inspect.signature(self._function)
+        signature = signature_of(self._function)
         named = list(signature.parameters.values())[1:]
         wanted = {p.name: p.default is not p.empty for p in named if p.name in _OFFERED}
         try:

@@ -31,7 +31,7 @@ class OwnAnswers(Variant):
     def request_hash(self, case: Case) -> str:
         return content_hash([self._asked(case), [case.fields.get(name) for name in OWN_FIELDS]])
 
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         return storable(self._transcript(case, case))
 
     def _asked(self, case: Case) -> list[str | None]:
@@ -74,7 +74,7 @@ class RecordedAnswers(OwnAnswers):
     def request_hash(self, case: Case) -> str:
         return content_hash(self._asked(case))
 
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         answers = self._answers.count(case.id)
         if trial >= answers:
             which = "further answer" if answers else "answer"
@@ -121,7 +121,7 @@ class LostAnswers(OwnAnswers):
     def request_hash(self, case: Case) -> str:
         return content_hash(self._asked(case))
 
-    async def answer(self, case: Case, trial: int, session: "Session | None") -> Transcript:
+    async def answer(self, case: Case, trial: int, session: Session | None) -> Transcript:
         return Transcript(error="this variant's recording has changed since it was stored")
 
     def _check_target(self, cases: Sequence[Case], calls: bool) -> None:

@@ -8,12 +8,10 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from evalake.errors import StoreError
 from evalake.records import content_hash
-
-T = TypeVar("T")
 
 _IN_MEMORY_BYTES = 2**20
 
@@ -46,7 +44,7 @@ class Shelf:
         # One id at a time, so that a large recording is never encoded whole.
         return content_hash({key: content_hash(self._read_all(key)) for key in self._starts})
 
-    def _write(self, step: Callable[..., T], *content: bytes) -> T:
+    def _write[T](self, step: Callable[..., T], *content: bytes) -> T:
         try:
             return step(*content)
         except OSError as error:

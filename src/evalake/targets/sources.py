@@ -40,5 +40,5 @@ def records_tools(reference: str, base_dir: Path) -> bool:
 def _trees(reference: str, base_dir: Path) -> list[ast.Module]:
     try:
         return [ast.parse(code) for code in workspace_sources(reference, base_dir)]
-    except (SyntaxError, ValueError):  # loading the function reports it
+    except SyntaxError, ValueError:  # loading the function reports it
         return []

@@ -19,7 +19,7 @@ _Inbox = SimpleQueue[Callable[[], None]]
 _idle: list[_Inbox] = []
 
 
-def in_thread(function: Callable[[], Any]) -> "asyncio.Future[Outcome]":
+def in_thread(function: Callable[[], Any]) -> asyncio.Future[Outcome]:
     """Call `function` in the current context, on a thread that is idle or else on a new one."""
     loop, context = asyncio.get_running_loop(), copy_context()
     future: asyncio.Future[Outcome] = loop.create_future()

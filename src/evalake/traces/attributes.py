@@ -73,7 +73,7 @@ def number(value: Any) -> float | None:
     """A figure, which exports often write as text."""
     try:
         return float(value) if math.isfinite(float(value)) else None
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 

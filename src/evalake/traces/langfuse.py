@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
-from itertools import count, islice, zip_longest
-from typing import Any, TypeVar
+from itertools import batched, count, islice, zip_longest
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -22,8 +22,6 @@ from evalake.records import now
 from evalake.traces.attributes import number
 from evalake.traces.observations import Record, langfuse_trace, read_score, scored_trace
 from evalake.traces.spans import Selection, Trace
-
-T = TypeVar("T")
 
 REGIONS = {
     "eu": "https://cloud.langfuse.com",
@@ -129,8 +127,8 @@ class Langfuse(AbstractContextManager["Langfuse"]):
         options = {"fields": _FIELDS, "expandMetadata": "attributes", "limit": 100}
         found = {key: list(self._pages("v2/observations", traceId=key, **options)) for key in ids}
         scores: dict[str | None, list[Record]] = {}
-        for start in range(0, len(ids), 50):
-            for score in self._scores(traceId=",".join(ids[start : start + 50])):
+        for some in batched(ids, 50, strict=False):
+            for score in self._scores(traceId=",".join(some)):
                 scores.setdefault(scored_trace(score), []).append(score)
         return [
             self._trace({"id": key}, observations, scores.get(key, []))
@@ -170,7 +168,7 @@ class Langfuse(AbstractContextManager["Langfuse"]):
                 return
         raise CallError(f"Langfuse lists over {MAX_PAGES:,} pages of {path}. Ask for fewer days.")
 
-    def _get(self, path: str, kind: type[T], params: Record | None = None) -> T:
+    def _get[T](self, path: str, kind: type[T], params: Record | None = None) -> T:
         url = f"{self.url}/api/public/{path}"
         reply, text = self._send(url, params)
         status = reply.status_code

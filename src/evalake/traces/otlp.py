@@ -131,7 +131,7 @@ def _hex(identifier: str) -> str:
         return (
             base64.b64decode(identifier).hex() if identifier.endswith("=") else identifier.lower()
         )
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         return identifier
 
 

@@ -8,7 +8,7 @@ work must carry on from what is stored.
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
@@ -32,12 +32,11 @@ from evalake.runner.progress import OnProgress
 
 Outcome = dict[str, Any]
 Work = Callable[[OnProgress], Outcome]
-K = TypeVar("K", bound=Callable[..., Work])
 
 KINDS: dict[str, tuple[Callable[..., Work], type[msgspec.Struct]]] = {}
 
 
-def kind(*shapes: type[msgspec.Struct]) -> Callable[[K], K]:
+def kind[K: Callable[..., Work]](*shapes: type[msgspec.Struct]) -> Callable[[K], K]:
     """A job's options are the function's keywords, and the fields of `Terms` and of `shapes`."""
 
     def register(function: K) -> K:

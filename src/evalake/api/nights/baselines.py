@@ -32,7 +32,7 @@ class NightBaselines:
     """The last promotion or acceptance; before either, the first night."""
 
     @classmethod
-    def of(cls, evaluation: Evaluation, store: Store) -> "NightBaselines":
+    def of(cls, evaluation: Evaluation, store: Store) -> NightBaselines:
         nightly, *anchors = (
             find_baseline(store, evaluation.name, evaluation.environment.name, name)
             for name in (NIGHTLY, ANCHOR, PRODUCTION)

@@ -22,7 +22,7 @@ LISTED_CASES = 10
 _LIMITS = Limits(timeout_s=15, retries=3)
 
 
-def webhook_address(schedule: ScheduleSpec) -> "Address | None":
+def webhook_address(schedule: ScheduleSpec) -> Address | None:
     """Raises SettingError. Whoever has such a URL can post, so it is a secret from here on."""
     if not schedule.webhook:
         return None

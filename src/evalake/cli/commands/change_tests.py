@@ -202,13 +202,13 @@ def diff(
     return show_parts(diff_parts(changes) or ["No setting differs."])
 
 
-def exit_code(test: "ChangeTest") -> int:
+def exit_code(test: ChangeTest) -> int:
     if test.verdict == "partial":
         return FAILED if test.regressions else PASSED
     return {"ready": PASSED, "blocked": FAILED, "undecided": UNDECIDED}[test.verdict]
 
 
-def _present(test: "ChangeTest", paths: Sequence[Path], as_json: bool, show: bool = True) -> None:
+def _present(test: ChangeTest, paths: Sequence[Path], as_json: bool, show: bool = True) -> None:
     from evalake.api.change_tests import export_change_test
     from evalake.cli.views.change_tests import show_test
 

@@ -47,7 +47,7 @@ def demo(
     return say("\n".join(f"  {command:<37} # {why}" for command, why in steps.items()))
 
 
-def _show(test: "ChangeTest") -> None:
+def _show(test: ChangeTest) -> None:
     from evalake.cli.views.change_tests import show_parts
     from evalake.reports import wording
     from evalake.reports.change_test import sections

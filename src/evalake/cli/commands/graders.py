@@ -36,7 +36,7 @@ def graders(
         say("\nFor a grader's options: evalake graders TYPE", "dim")
 
 
-def _show(grader: "GraderInfo") -> None:
+def _show(grader: GraderInfo) -> None:
     say(f"{', '.join([grader.type, *grader.aliases])} ({grader.source})", "bold")
     say(f"\n{grader.description}\n")
     if grader.options:

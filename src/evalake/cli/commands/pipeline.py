@@ -116,7 +116,7 @@ def dev(
 
     url, started = f"http://{HOST}:{port}", False
 
-    def on_load(outlines: list["Outline"]) -> None:
+    def on_load(outlines: list[Outline]) -> None:
         nonlocal started
         if not started:
             started = True
@@ -180,12 +180,12 @@ def nights(
     )
 
 
-def _paid_so_far(stages: "Stages") -> float:
+def _paid_so_far(stages: Stages) -> float:
     """A night pays in several runs."""
     return sum(run.cost_usd or 0.0 for run in stages.store.runs(stages.evaluation.name))
 
 
-def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, Any], int]:
+def _materialize(stages: Stages, afterwards: Afterwards) -> tuple[dict[str, Any], int]:
     from evalake.api.results import RunResult
     from evalake.pipelines.once import materialize
 
@@ -206,7 +206,7 @@ def _materialize(stages: "Stages", afterwards: Afterwards) -> tuple[dict[str, An
     return document, code
 
 
-def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int]:
+def _present_night(stages: Stages, as_json: bool) -> tuple[dict[str, Any], int]:
     from evalake.api.change_tests import get_change_test
     from evalake.api.nights import find_night
     from evalake.api.nights.baselines import NightBaselines
@@ -238,7 +238,7 @@ def _present_night(stages: "Stages", as_json: bool) -> tuple[dict[str, Any], int
     return document, {"ready": PASSED, "blocked": FAILED}.get(night.verdict, UNDECIDED)
 
 
-def _way_on(file: str, tests: Iterable["ChangeTest"]) -> str:
+def _way_on(file: str, tests: Iterable[ChangeTest]) -> str:
     """Accepting a night moves baselines, which does nothing for a rule that reads none."""
     blocking = {rule.rule for test in tests for rule in test.rules if rule.effect == "blocked"}
     if absolute := sorted(f"gate.{rule}" for rule in blocking if rule.endswith(_ABSOLUTE_RULES)):

@@ -95,7 +95,7 @@ def _headers(lines: list[str]) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (h.partition(":") for h in lines)}
 
 
-def _show(probe: "Probe") -> None:
+def _show(probe: Probe) -> None:
     _section(f"Sent to {probe.variant}", [probe.message])
     if probe.raw is not None:
         _section("Raw reply", [cut(_text(probe.raw, indent=2), _SHOWN_CHARACTERS)])
@@ -109,7 +109,7 @@ def _show(probe: "Probe") -> None:
         say(f"Failed: {probe.error}", "red")
 
 
-def _also_read(probe: "Probe") -> list[str]:
+def _also_read(probe: Probe) -> list[str]:
     read = probe.transcript
     if read.tool_calls is None:
         lines = ["tool calls: not reported, so tool use cannot be checked"]
@@ -131,7 +131,7 @@ def _also_read(probe: "Probe") -> list[str]:
     return lines + [f"{name}: {value}" for name, value in facts.items() if value]
 
 
-def _call(call: "ToolCall") -> str:
+def _call(call: ToolCall) -> str:
     outcome = _text(call.result) if call.error is None else f"error: {call.error}"
     return cut(f"  {call.name}({_text(call.arguments)}) -> {outcome}", 200)
 

@@ -84,7 +84,7 @@ def calibrate(
     print_json(found) if as_json else _print_calibration(found, limit)
 
 
-def _print_reviews(reviews: "Sequence[Review]") -> None:
+def _print_reviews(reviews: Sequence[Review]) -> None:
     rows = []
     for each in reviews:
         note = (
@@ -110,7 +110,7 @@ def _print_todo(run: str, limit: int, as_json: bool) -> None:
         say_more(count - limit)
 
 
-def _print_calibration(found: "Calibration", limit: int) -> None:
+def _print_calibration(found: Calibration, limit: int) -> None:
 
     by_agents = f" ({found.agent_labels} by an agent)" if found.agent_labels else ""
     labels = plural(found.labels, "label")
@@ -140,7 +140,7 @@ def _print_calibration(found: "Calibration", limit: int) -> None:
             _print_grader(each, limit)
 
 
-def _print_grader(grader: "GraderCalibration", limit: int) -> None:
+def _print_grader(grader: GraderCalibration, limit: int) -> None:
 
     c = grader.confusion
     statuses = ("passed", "failed", "errored")

@@ -95,7 +95,7 @@ def revoke(
     return print_json(key) if as_json else say(f"Revoked {key.key_id} ({key.name}).")
 
 
-def _keys() -> "Keys":
+def _keys() -> Keys:
     from evalake.evaluations.workspace import Workspace
     from evalake.server.keys import Keys
 

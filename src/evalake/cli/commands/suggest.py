@@ -83,7 +83,7 @@ def _numbers(pick: str) -> Iterable[int] | None:
     return chain(*ranges)
 
 
-def _print_drafts(suggestions: "Suggestions", file: str) -> None:
+def _print_drafts(suggestions: Suggestions, file: str) -> None:
 
     for draft in suggestions.drafts:
         tags = f"  [{', '.join(draft.row['tags'])}]" if draft.row["tags"] else ""

@@ -83,7 +83,7 @@ def langfuse(
     _report(imported, as_json)
 
 
-def _report(imported: "Imported", as_json: bool) -> None:
+def _report(imported: Imported, as_json: bool) -> None:
 
     if as_json:
         print_json(imported)

@@ -98,7 +98,7 @@ def _grid(result: Matrix) -> None:
             starts.append(place)
             used = 0
         used += width
-    for part in map(slice, starts, [*starts[1:], None]):
+    for part in map(slice, starts, [*starts[1:], None], strict=True):
         say()
         table(
             ["case", *heads[part]], ([n, *row[part]] for n, row in zip(names, cells, strict=True))

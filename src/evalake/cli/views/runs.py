@@ -58,7 +58,7 @@ def show_run(result: RunResult) -> None:
     warn(run.warnings)
 
 
-def show_estimate(estimate: "RunEstimate") -> None:
+def show_estimate(estimate: RunEstimate) -> None:
     say(
         f"{estimate.evaluation}: a dry run of {text.plural(estimate.cases, 'case')}\n",
         "bold",

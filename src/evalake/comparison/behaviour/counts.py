@@ -41,7 +41,7 @@ class Count(NamedTuple):
     example: str = ""
 
     @classmethod
-    def of(cls, found: Sequence[str | ToolCall]) -> "Count":
+    def of(cls, found: Sequence[str | ToolCall]) -> Count:
         if not found:
             return _NONE
         first = found[0]
@@ -64,7 +64,7 @@ class Expects(NamedTuple):
     handoff: bool
 
     @classmethod
-    def of(cls, case: Case, tool_kinds: Mapping[str, str]) -> "Expects":
+    def of(cls, case: Case, tool_kinds: Mapping[str, str]) -> Expects:
         checks = [check for check in _checks(case) if not check.get("negate")]
         expected = expected_of(case)
         tools = [*(expected.required_tools or ()), *(expected.tool_sequence or ())]

@@ -19,7 +19,7 @@ class Node:
     end: int
     flow: bool = False
     """A collection in brackets."""
-    entries: list["Entry"] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
 
 
 @dataclass

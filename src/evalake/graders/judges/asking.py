@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from evalake.models.model import Completion, Model
     from evalake.models.session import Session
 
-T = TypeVar("T")
 
 ATTEMPTS = 3
 FENCE_RULE = (
@@ -38,9 +37,9 @@ class Unreadable(CallError):
 
 
 @dataclass(frozen=True)
-class Asked(Generic[T]):
+class Asked[T]:
     value: T
-    completion: "Completion"
+    completion: Completion
     """The reply that `value` was read from."""
 
 
@@ -83,7 +82,7 @@ def read_object(reply: str) -> dict[str, Any]:
     try:
         found, end = decoder.raw_decode(reply, start.start())
         json.dumps(found, ensure_ascii=False).encode()
-    except (json.JSONDecodeError, RecursionError, UnicodeEncodeError):
+    except json.JSONDecodeError, RecursionError, UnicodeEncodeError:
         raise ValueError("it is not one valid JSON object") from None
     if _OBJECT_START.search(reply, end):
         raise ValueError("it is not one valid JSON object")
@@ -97,9 +96,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-async def ask_json(
-    model: "Model",
-    session: "Session",
+async def ask_json[T](
+    model: Model,
+    session: Session,
     messages: Sequence[Message],
     read: Callable[[dict[str, Any]], T],
     *,
@@ -118,7 +117,7 @@ async def ask_json(
     if temperature is not None:
         defaults["temperature"] = temperature
 
-    async def complete(asked: list[Message]) -> "Completion":
+    async def complete(asked: list[Message]) -> Completion:
         completion = await model.complete(session, asked, role=role, defaults=defaults)
         record(completion.call)
         return completion
@@ -126,8 +125,8 @@ async def ask_json(
     return await ask_until_read(complete, messages, read)
 
 
-async def ask_until_read(
-    complete: Callable[[list[Message]], Awaitable["Completion"]],
+async def ask_until_read[T](
+    complete: Callable[[list[Message]], Awaitable[Completion]],
     messages: Sequence[Message],
     read: Callable[[dict[str, Any]], T],
 ) -> Asked[T]:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from evalake.errors import CallError, SettingError
 from evalake.graders.base import Services
@@ -22,8 +22,6 @@ from evalake.parsing.secrets import redact
 from evalake.parsing.text import as_text
 from evalake.records import Call, Case, Grade, Message, content_hash, total
 
-T = TypeVar("T")
-
 # Raise it when the wording of any judge's prompt changes: grades then get a new hash.
 PROMPT_VERSION = "1"
 _MAX_KEPT_REPLY = 20_000
@@ -32,7 +30,7 @@ _PROMPT_OVERHEAD, _VERDICT_TOKENS = "word " * 500, 150
 
 
 @dataclass(frozen=True)
-class Question(Generic[T]):
+class Question[T]:
     """What a judge is asked. It holds no pass mark, so changing one buys nothing again."""
 
     task: str
@@ -163,7 +161,7 @@ class Hearing:
         self._model_version: str | None = None
         self._temperature = judge.temperature
 
-    async def ask(self, question: Question[T]) -> T:
+    async def ask[T](self, question: Question[T]) -> T:
         self._tasks.append(question.task + question.criteria + question.form)
         try:
             stored = await self._judge.reply(question, self._services, self._record)

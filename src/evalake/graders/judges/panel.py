@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,8 +12,6 @@ from evalake.graders.judges.spec import JudgeSpec, read_judge
 from evalake.models.model import Model
 from evalake.models.spec import ModelSpec
 from evalake.records import content_hash
-
-G = TypeVar("G")
 
 # What hosts add around a model's name: `us.anthropic.` before it; a date or revision after it.
 _HOST_PREFIX = re.compile(r"^(?:[a-z]+\.)+(?=[a-z])")
@@ -39,7 +37,7 @@ class Panel:
         """The models that the bound graders call."""
         return list(self._models.values())
 
-    def bind(self, grader: G) -> G:
+    def bind[G](self, grader: G) -> G:
         """The grader with its model attached. One that needs none comes back unchanged."""
         with_model = getattr(grader, "with_model", None)
         return grader if with_model is None else with_model(self)

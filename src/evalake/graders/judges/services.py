@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class MemoryServices:
     """Keeps verdicts and paid calls in memory."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Session) -> None:
         self.session = session
         self.calls: list[Call] = []
         self._values: dict[str, Any] = {}

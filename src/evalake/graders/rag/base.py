@@ -127,7 +127,7 @@ class JudgedMetric(Metric, frozen=True, kw_only=True):
     async def ask(self, sample: Sample, hearing: Hearing) -> Measure:
         raise NotImplementedError
 
-    def with_model(self, panel: "Panel") -> Self:
+    def with_model(self, panel: Panel) -> Self:
         return replace(self, judge=panel.judge(self.judge)) if self.waits else self
 
     @property
