@@ -265,7 +265,7 @@ def test_a_stream_is_assembled_by_choice_and_call(read):
         ({"reply": None}, {}, "no reply"),
         ({"error": "Out of order"}, {"format": "openai"}, "Out of order"),
         ("<html>", {}, "no reply"),
-        ("[" * 100_000, {}, "no reply"),
+        ("[" * 100_000, {}, "100 levels"),
         ({"reply": "ok", "docs": [1]}, {"contexts_path": "docs"}, "unknown shape"),
     ],
     ids=range(7),

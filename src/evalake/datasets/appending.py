@@ -23,6 +23,7 @@ from evalake.datasets.spec import DatasetSpec
 from evalake.datasets.tables import column_names, header_of
 from evalake.errors import InputError
 from evalake.parsing.files import drafting
+from evalake.parsing.json import encode_json
 from evalake.parsing.text import as_text, fold
 from evalake.records import content_hash
 
@@ -108,8 +109,8 @@ def _is_new(record: Record, places: dict[str, str], skip_known: bool) -> bool:
 
 def _encode(record: Record) -> bytes:
     try:
-        return msgspec.json.encode(dict(record))
-    except (TypeError, UnicodeEncodeError, RecursionError) as error:
+        return encode_json(dict(record))
+    except (TypeError, ValueError) as error:
         raise InputError(f"The new case cannot be written as JSON: {error}") from None
 
 

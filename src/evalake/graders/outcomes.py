@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from evalake.parsing.json import encode_json
 from evalake.parsing.secrets import redact
 from evalake.records import Case, Grade, Message, Transcript
 
@@ -80,6 +81,10 @@ def _message(message: Message) -> dict[str, Any]:
 def grade_of(result: Any) -> Grade:
     """A Grade, a boolean, or keys or attributes with `passed` or `status`. All else is an error."""
     if isinstance(result, Grade):
+        try:
+            encode_json(result.details, _encodable)
+        except ValueError as error:
+            return _unstorable(error)
         return msgspec.structs.replace(result)
     if isinstance(result := _plain(result), bool):
         return Grade.of(result, f"the grader returned {str(result).lower()}")
@@ -98,12 +103,23 @@ def grade_of(result: Any) -> Grade:
     if score is not None and not (isinstance(score, int | float) and 0 <= score <= 1):
         return Grade.errored(f"the grader gave the score {score!r}, which is not from 0 to 1")
     details = {key: given[key] for key in ("feedback", "metadata") if given[key]}
-    encoded = msgspec.json.encode(details, enc_hook=lambda value: _plain(value, str))
+    try:
+        encoded = encode_json(details, _encodable)
+    except ValueError as error:
+        return _unstorable(error)
     if len(encoded) + len(reason) > MAX_RESULT_BYTES:
         return Grade.errored(f"the grader's result is over {MAX_RESULT_BYTES:,} bytes")
     grade = Grade.of(status == "passed", reason, None if score is None else float(score))
     grade.details = msgspec.json.decode(encoded) or None
     return redact(grade)
+
+
+def _unstorable(error: ValueError) -> Grade:
+    return Grade.errored(f"the grader's result cannot be stored: {error}")
+
+
+def _encodable(value: Any) -> Any:
+    return _plain(value, str)
 
 
 def _plain(value: Any, otherwise: Any = lambda value: value) -> Any:

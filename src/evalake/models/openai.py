@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from evalake.errors import CallError
 from evalake.models.replies import Answer, Usage, decode, gist
+from evalake.parsing.json import parse_json
 from evalake.parsing.text import as_text
 from evalake.records import Message, ToolCall
 
@@ -205,8 +206,8 @@ def _arguments(raw: Any) -> Any:
     if not raw or not isinstance(raw, str):
         return raw or {}
     try:
-        return msgspec.json.decode(raw)
-    except msgspec.DecodeError, RecursionError:
+        return parse_json(raw)
+    except ValueError:
         return raw
 
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from evalake.errors import CallError
+from evalake.parsing.json import TooDeep, is_too_deep, may_be_too_deep
 from evalake.parsing.secrets import redact_error
 from evalake.records import Message
 from evalake.records.transcripts import MAX_COUNT
@@ -44,15 +45,26 @@ class Answer(Struct):
 
 def decode[T](body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     try:
+        if may_be_too_deep(body) and is_too_deep(_leniently(body), body):
+            raise TooDeep
         try:
             return decoder.decode(body)
         except msgspec.DecodeError, UnicodeDecodeError:
             # A reply cut off inside a character was paid for, and is still an answer.
-            value = json.loads(body.decode("utf-8-sig", "replace"))
+            value = _leniently(body)
             return decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise TooDeep from None
+    except (ValueError, msgspec.DecodeError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "it is not JSON"
         raise CallError(f"the reply cannot be read ({cause}): {gist(body)}") from None
+
+
+def _leniently(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except msgspec.DecodeError, UnicodeDecodeError:
+        return json.loads(body.decode("utf-8-sig", "replace"))
 
 
 def gist(body: bytes) -> str:

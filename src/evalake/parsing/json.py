@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
+
+from evalake.errors import CallError
 
 MAX_DEPTH = 100
 
@@ -15,18 +17,62 @@ _decode = msgspec.json.Decoder().decode
 _FENCE = re.compile(r"```(?:[A-Za-z][\w+-]*+(?=[\s{\[]))?(.*?)```", re.DOTALL)
 
 
+class TooDeep(CallError):
+    """JSON past `MAX_DEPTH`. It is no `ValueError`, since it must not be graded as invalid."""
+
+    def __init__(self, cause: str = f"the reply cannot be read: {TOO_DEEP}") -> None:
+        super().__init__(cause)
+
+
+def may_be_too_deep(text: str | bytes) -> bool:
+    """Whether JSON text has brackets enough for it. Most has not, and needs no closer look."""
+    if len(text) <= 2 * MAX_DEPTH:
+        return False
+    if isinstance(text, str):
+        return text.count("[") + text.count("{") > MAX_DEPTH
+    return text.count(b"[") + text.count(b"{") > MAX_DEPTH
+
+
+def is_too_deep(value: Any, text: str | bytes) -> bool:
+    """Whether a value, decoded from `text`, nests past `MAX_DEPTH`.
+
+    `RecursionError` is no limit to rely on. Decoders stop only at the end of the stack, so they
+    accept values that the next reader, or the store, cannot follow.
+    """
+    if not isinstance(value, dict | list) or not may_be_too_deep(text):
+        return False
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for each in level
+            for item in (each.values() if type(each) is dict else each)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
 def parse_json(text: str) -> Any:
-    """The whole text as strict JSON, which has no NaN. Raises `ValueError`."""
+    """The whole text as strict JSON, which has no NaN. Raises `ValueError` or `TooDeep`."""
     try:
-        return _decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
+        value = _decode(text)
+    except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
+    except RecursionError:
+        if text.rstrip().endswith(("]", "}")):
+            raise TooDeep from None
+        raise ValueError("its brackets are never closed") from None
+    if len(text) > 2 * MAX_DEPTH and is_too_deep(value, text):
+        raise TooDeep
+    return value
 
 
 def find_json(text: str) -> Any:
     """The whole text, else its first fenced block, else from its first `{` to its last `}`.
 
-    Raises `ValueError` when none of them is JSON.
+    Raises `ValueError` when none of them is JSON, or `TooDeep`.
     """
     for candidate in _candidates(text):
         try:
@@ -60,33 +106,31 @@ def load_json(text: str) -> Any:
         raise
     except ValueError:
         raise json.JSONDecodeError("a number has too many digits", text, 0) from None
-    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
-        _refuse_depth(value, text)
+    if len(text) > 2 * MAX_DEPTH and is_too_deep(value, text):
+        raise json.JSONDecodeError(TOO_DEEP, text, 0)
     return value
 
 
-def _refuse_depth(value: Any, text: str) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        level = [
-            item
-            for each in level
-            for item in (each.values() if type(each) is dict else each)
-            if type(item) is dict or type(item) is list
-        ]
-        if not level:
-            return
-    raise json.JSONDecodeError(TOO_DEEP, text, 0)
-
-
 def decode_json(value: Any) -> Any:
-    """The value that a JSON text stands for. Anything else is given back."""
+    """The value that a JSON text stands for, within `MAX_DEPTH`. Anything else is given back."""
     if not isinstance(value, str):
         return value
     try:
-        return _decode(value)
+        decoded = _decode(value)
     except ValueError, RecursionError:
         return value
+    return value if len(value) > 2 * MAX_DEPTH and is_too_deep(decoded, value) else decoded
+
+
+def encode_json(value: Any, enc_hook: Callable[[Any], Any] | None = None) -> bytes:
+    """A value from the user's code as JSON that can be read back. Raises `ValueError`."""
+    try:
+        encoded = msgspec.json.encode(value, enc_hook=enc_hook)
+        if not (may_be_too_deep(encoded) and is_too_deep(_decode(encoded), encoded)):
+            return encoded
+    except RecursionError:
+        pass
+    raise ValueError(TOO_DEEP)
 
 
 def as_plain(value: Any) -> Any:

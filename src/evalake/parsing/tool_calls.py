@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from evalake.errors import InputError
-from evalake.parsing.json import as_plain, decode_json, first
+from evalake.parsing.json import TOO_DEEP, TooDeep, as_plain, decode_json, first, parse_json
 from evalake.parsing.patterns import REGEX_TIMEOUT_S, compile_regex, search
 from evalake.parsing.text import as_text, excerpt
 from evalake.records import ToolCall
@@ -107,7 +107,12 @@ def mark_tool_errors(calls: list[ToolCall], pattern: str | None) -> None:
 def _read_arguments(raw: Any) -> Any:
     if not isinstance(raw, str):
         return {} if raw is None else raw
-    decoded = decode_json(raw)
+    try:
+        decoded = parse_json(raw)
+    except ValueError:
+        decoded = raw
+    except TooDeep:
+        raise InputError(f"a tool call's arguments cannot be read: {TOO_DEEP}") from None
     if isinstance(decoded, dict):
         return decoded
     return {} if decoded is None or not raw.strip() else raw

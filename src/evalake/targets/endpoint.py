@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from evalake.errors import CallError, InputError, SettingError
 from evalake.models.failures import Failure
 from evalake.parsing import vault
+from evalake.parsing.json import TooDeep, is_too_deep
 from evalake.parsing.message_shapes import text_of
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.secrets import mask_json
@@ -111,8 +112,12 @@ class EndpointVariant(LiveVariant):
         text = reply.body.decode(errors="replace").removeprefix("\ufeff")
         talk.raw = text = mask_json(text, talk.transcript.masks)
         try:
-            talk.raw = json.loads(text)
-        except ValueError, RecursionError:
+            if is_too_deep(raw := json.loads(text), text):
+                raise TooDeep
+            talk.raw = raw
+        except RecursionError:
+            raise TooDeep from None
+        except ValueError:
             kind = reply.headers.get("content-type", "")
             if "event-stream" in kind or text.startswith("data: {"):
                 talk.raw = streams.assemble(text.encode())

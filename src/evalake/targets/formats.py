@@ -1,11 +1,11 @@
 """The three request formats of an endpoint."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from evalake.errors import InputError, SettingError
+from evalake.parsing.json import load_json
 from evalake.parsing.templates import fill, placeholders
 from evalake.targets.conversation import Conversation
 from evalake.targets.credentials import Settings
@@ -60,8 +60,8 @@ def parse_template(body: Any) -> Any:
         return body
     quoted = _STRING_OR_PLACEHOLDER.sub(lambda m: f'"{m[1]}"' if m[1] else m[0], body)
     try:
-        return json.loads(quoted)
-    except (ValueError, RecursionError) as error:
+        return load_json(quoted)
+    except ValueError as error:
         raise SettingError(f"this is not JSON: {error}", ("endpoint", "body")) from None
 
 

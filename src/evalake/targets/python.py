@@ -13,7 +13,7 @@ from typing import Any
 from evalake import recorder
 from evalake.errors import CallError, SettingError, suggest
 from evalake.parsing.functions import describe_error, load_function, signature_of, source_hash
-from evalake.parsing.json import as_plain, first
+from evalake.parsing.json import TOO_DEEP, as_plain, first, is_too_deep
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.text import as_text
 from evalake.records import Case
@@ -151,7 +151,13 @@ class PythonVariant(LiveVariant):
             if not isinstance(result, str | int | float | list | dict):
                 kind = "nothing" if result is None else f"a {type(result).__name__}"
                 return f'returned {kind}. Return the reply as text, or as {{"reply": ...}}.'
-            result = json.loads(json.dumps(result, default=_plain, skipkeys=True))
+            try:
+                text = json.dumps(result, default=_plain, skipkeys=True)
+                too_deep = is_too_deep(result := json.loads(text), text)
+            except RecursionError:
+                too_deep = True
+            if too_deep:
+                return f"returned a value that cannot be read: {TOO_DEEP}"
         talk.raw = result
         if not isinstance(result, dict) or result.keys().isdisjoint(_KEYS - {"model"}):
             answer.reply = as_text(result)

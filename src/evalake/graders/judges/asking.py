@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from evalake.errors import CallError
+from evalake.parsing.json import TOO_DEEP, is_too_deep
 from evalake.parsing.secrets import redact
 from evalake.records import Call, CallRole, Message, content_hash
 
@@ -82,8 +83,12 @@ def read_object(reply: str) -> dict[str, Any]:
     try:
         found, end = decoder.raw_decode(reply, start.start())
         json.dumps(found, ensure_ascii=False).encode()
-    except json.JSONDecodeError, RecursionError, UnicodeEncodeError:
+    except json.JSONDecodeError, UnicodeEncodeError:
         raise ValueError("it is not one valid JSON object") from None
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    if is_too_deep(found, reply):
+        raise ValueError(TOO_DEEP)
     if _OBJECT_START.search(reply, end):
         raise ValueError("it is not one valid JSON object")
     return dict(found)
