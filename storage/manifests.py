@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from evalake.errors import NotFoundError, StoreError
+from evalake.parsing.files import is_there
 from evalake.records import Run
 from evalake.storage.files import damaged
 
@@ -25,7 +26,10 @@ class Manifests:
         self._finished: dict[str, tuple[int, Run]] = {}
         self._reported: set[str] = set()
         marker = self.root / "format"
-        found = marker.read_bytes().strip() if marker.exists() else b"%d" % FORMAT
+        try:
+            found = marker.read_bytes().strip() if is_there(marker) else b"%d" % FORMAT
+        except OSError as error:
+            raise StoreError(f"Cannot read the store {self.root}: {error.strerror}.") from None
         if not found.isdigit():
             raise StoreError(
                 f"{marker} is damaged. It should hold just a number, such as {FORMAT}."

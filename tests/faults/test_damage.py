@@ -1,3 +1,5 @@
+import errno
+import os
 import random
 import shutil
 
@@ -194,3 +196,20 @@ def test_garbage_in_a_journal_loses_only_its_line(project, journal):
 
     assert (output.code, output.json["variants"][0]["passed"]) == (0, 4)
     assert len(service.requests) == 13 + {"trials": 2, "verdicts": 1, "calls": 0}[journal]
+
+
+@pytest.mark.parametrize(
+    ("closed", "command", "code"), [(".evalake", "runs", 3), ("cases.jsonl", "run shop", 2)]
+)
+def test_what_may_not_be_read_is_not_taken_for_missing(shop, monkeypatch, closed, command, code):
+    real_stat = os.stat
+
+    def stat(path, **options):  # root, which may run the tests, is never refused
+        if closed in str(path).removesuffix("/.evalake"):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real_stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", stat)
+    output = shop(*command.split())
+
+    assert (output.code, "Permission denied" in output.err) == (code, True)

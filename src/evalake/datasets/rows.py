@@ -12,6 +12,7 @@ from evalake.datasets.markdown import markdown_rows
 from evalake.datasets.source import Row, Source
 from evalake.datasets.spec import DatasetSpec
 from evalake.errors import InputError, suggest
+from evalake.parsing.files import is_there
 from evalake.parsing.secrets import SECRET_NAME, expand_setting, protect_header, protect_url, redact
 from evalake.parsing.text import fold
 
@@ -97,7 +98,7 @@ def _locate(name: str, base_dir: Path) -> Source:
         path = base_dir / name.replace("\\", "/")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one file as the dataset.")
-    if not path.exists():
+    if not is_there(path):
         beside = [each.name for each in path.parent.glob("*") if format_of(each.name)]
         hint = f" {suggest(path.name, beside)}" if beside else ""
         raise InputError(f"Cannot read {path}: there is no such file.{hint}")

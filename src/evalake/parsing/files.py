@@ -27,6 +27,15 @@ def read_text(path: Path, newline: str | None = None) -> str:
     return text
 
 
+def is_there(path: Path) -> bool:
+    """Raises `OSError` when that cannot be told, as without permission. `Path.exists` says no."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError, ValueError:
+        return False
+    return True
+
+
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """An empty file that takes the place and the permissions of `path` if all goes well."""
