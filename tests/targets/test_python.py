@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -242,3 +243,31 @@ def test_never_calls_does_not_pass_on_tools_that_ran_unseen(bot, ask, source, st
     never = ToolNotCalled(expected=["cancel_order"])
 
     assert never.grade(Case(id="c", fields={}), ask(bot(source))).status == status
+
+
+def test_an_annotation_that_cannot_be_evaluated_is_named(bot):
+    with pytest.raises(InputError, match=r"annotations.*TypeError.*bot\.py, line 1"):
+        bot("def reply(text: 'Text' | None): return text").check([], calls=True)
+
+
+def test_a_syntax_warning_is_given_once_and_names_its_file(bot, ask):
+    with pytest.warns(SyntaxWarning) as warned:
+        assert ask(bot(r"def reply(text): return '\d'")).output == r"\d"
+
+    assert [Path(each.filename).name for each in warned] == ["bot.py"]
+
+
+POOL = """
+    from concurrent.futures import ProcessPoolExecutor
+
+    def shout(text): return text.upper()
+
+    def reply(text):
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(shout, text).result()
+"""
+
+
+def test_a_process_pool_needs_its_function_named_by_module(bot, ask):
+    assert 'name it as "bot:reply"' in ask(bot(POOL)).error
+    assert ask(bot(POOL, python="bot:reply")).output == "HI"

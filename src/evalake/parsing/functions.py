@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 import traceback
+import warnings
 from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -81,7 +82,18 @@ def workspace_files(reference: str, base_dir: Path) -> list[Path]:
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """Its annotations may name types that are imported only for a type checker."""
-    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    try:
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    except Exception as error:
+        raise SettingError(
+            f"cannot read the function's parameters and annotations: {describe_error(error)}"
+        ) from None
+
+
+def parse_source(code: bytes) -> ast.Module:
+    """Without its warnings, which loading it gives once, with the file's name."""
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        return ast.parse(code)
 
 
 def describe_error(error: BaseException) -> str:
@@ -146,7 +158,7 @@ def _workspace_modules(source: _Source) -> dict[str, tuple[Path, bytes]]:
 @lru_cache(maxsize=512)
 def _imports(code: bytes, package: str) -> tuple[str, ...]:
     try:
-        tree = ast.parse(code)
+        tree = parse_source(code)
     except SyntaxError, ValueError:
         return ()  # Loading it reports the line.
     names = []

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from copy import deepcopy
 from functools import cached_property, partial
 from time import perf_counter
@@ -72,7 +73,11 @@ class PythonVariant(LiveVariant):
     @cached_property
     def _parameters(self) -> dict[str, bool]:
         """Those that the function names after the message, and whether each has a default."""
-        signature = signature_of(self._function)
+        function = self._function
+        try:
+            signature = signature_of(function)
+        except SettingError as error:
+            raise error.under("python") from None
         named = list(signature.parameters.values())[1:]
         wanted = {p.name: p.default is not p.empty for p in named if p.name in _OFFERED}
         try:
@@ -143,7 +148,13 @@ class PythonVariant(LiveVariant):
         if deadline.expired():
             talk.unaccounted = True
             return None, f"gave no answer within {timeout_s:g} seconds"
-        return result, None if error is None else f"raised {describe_error(error)}"
+        if error is None:
+            return result, None
+        problem = f"raised {describe_error(error)}"
+        if isinstance(error, BrokenExecutor) and ".py:" in self.location:
+            # A pool's processes are not forked, so they must import what they run, by its name.
+            problem += f'. For a process pool to find its module, name it as "{self.deployment}"'
+        return result, problem
 
     def _read(self, result: Any, talk: Conversation, answer: Answer) -> str | None:
         if type(result) is not str:

@@ -3,7 +3,7 @@
 import ast
 from pathlib import Path
 
-from evalake.parsing.functions import workspace_sources
+from evalake.parsing.functions import parse_source, workspace_sources
 
 _RECORDING = ("tool", "record_tool_call")
 
@@ -39,6 +39,6 @@ def records_tools(reference: str, base_dir: Path) -> bool:
 
 def _trees(reference: str, base_dir: Path) -> list[ast.Module]:
     try:
-        return [ast.parse(code) for code in workspace_sources(reference, base_dir)]
+        return [parse_source(code) for code in workspace_sources(reference, base_dir)]
     except SyntaxError, ValueError:  # loading the function reports it
         return []
