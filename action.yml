@@ -80,7 +80,8 @@ runs:
         uv="$RUNNER_TEMP/evalake-uv/bin/uv"
         add() { "$uv" pip install --quiet --no-config --python "$venv/bin/python" "$@"; }
         if [ ! -x "$venv/bin/evalake" ]; then
-          python3 -m pip install --quiet --upgrade --target "$RUNNER_TEMP/evalake-uv" uv
+          python3 -m venv "$RUNNER_TEMP/evalake-uv"
+          "$RUNNER_TEMP/evalake-uv/bin/python" -m pip install --quiet uv
           # It sees what the job has installed in that Python, and changes none of it.
           UV_PYTHON_PREFERENCE=system "$uv" venv --quiet --no-config --no-project --clear \
             --system-site-packages --python "$PYTHON" "$venv"

@@ -38,9 +38,10 @@ def write_parquet(path: Path, frame: pl.DataFrame) -> None:
     content = BytesIO()
     blank = _CRC + _ZEROS
     frame.write_parquet(content, row_group_size=ROW_GROUP, metadata={"evalake": blank.decode()})
-    at, signed = content.getvalue().rindex(blank) + len(_CRC), content.getbuffer()
-    signed[at : at + len(_ZEROS)] = b"%08x" % zlib.crc32(signed)
-    write_atomically(path, signed)
+    at = content.getvalue().rindex(blank) + len(_CRC)
+    with content.getbuffer() as signed:
+        signed[at : at + len(_ZEROS)] = b"%08x" % zlib.crc32(signed)
+        write_atomically(path, signed)
 
 
 def scan_parquet(paths: Sequence[Path], schema: pl.Schema) -> pl.LazyFrame:

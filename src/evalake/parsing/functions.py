@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from evalake.errors import SettingError, suggest
+from evalake.parsing.files import is_there
 from evalake.parsing.text import show
 from evalake.records import content_hash
 
@@ -119,7 +120,7 @@ def _source_at(where: str, function: str, base_dir: Path) -> _Source:
     if not where.lower().endswith(".py"):
         return _Source(_find(where, (base_dir,)), where, (base_dir,), function)
     file = (base_dir / where).resolve()
-    if not file.is_file():
+    if not (is_there(file) and file.is_file()):
         hint = suggest(file.name, [each.name for each in file.parent.glob("*.py")])
         raise SettingError(f"there is no file {file}. {hint}")
     root = file.parent
@@ -133,7 +134,7 @@ def _find(module: str, folders: tuple[Path, ...]) -> Path | None:
     for folder in folders:
         stem = folder.joinpath(*module.split("."))
         for file in (stem / "__init__.py", Path(f"{stem}.py")):
-            if file.is_file():
+            if is_there(file) and file.is_file():
                 return file
     return None
 
