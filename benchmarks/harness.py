@@ -41,14 +41,8 @@ class Mock:
     certificate: Path | None = None
 
     def stats(self) -> dict[str, int]:
-        return self._get("stats")
-
-    def cpu_s(self) -> float:
-        return self._get("cpu")
-
-    def _get(self, path: str) -> Any:
         context = self.certificate and ssl.create_default_context(cafile=self.certificate)
-        with urllib.request.urlopen(f"{self.url}/{path}", context=context) as reply:
+        with urllib.request.urlopen(f"{self.url}/stats", context=context) as reply:
             return json.load(reply)
 
 

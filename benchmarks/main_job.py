@@ -35,6 +35,7 @@ class Job:
         self.trials = self.calls = cases * variants
         self.models = write_workload(folder, mock.url, cases, variants)
         self.env = {"SSL_CERT_FILE": str(mock.certificate)} if mock.certificate else {}
+        self.runs = 0
         self._passed: dict[bool, int] = {}
 
     def evalake(self, action: str = "run") -> Timing:
@@ -44,6 +45,7 @@ class Job:
             timing = timed([*EVALAKE, action, *options, "--json"], self.folder, self.env)
             return timing, sum(each["passed"] for each in json.loads(timing.output)["variants"])
 
+        self.runs += 1
         return self._checked(action == "regrade", run)
 
     def peer(self, peers: Peers, name: str, action: str = "run") -> Timing:
@@ -51,6 +53,12 @@ class Job:
             action == "regrade",
             lambda: peers.run(name, action, self.folder, self.mock, self.width, self.models),
         )
+
+    def around(self, peers: Peers, name: str, action: str = "run") -> tuple[Timing, Timing]:
+        """evalake's mean of a run before the peer's and one after, as a shared machine drifts."""
+        before, theirs, after = self.evalake(), self.peer(peers, name, action), self.evalake()
+        wall_s, cpu_s = (before.wall_s + after.wall_s) / 2, (before.cpu_s + after.cpu_s) / 2
+        return Timing(wall_s, cpu_s, max(before.peak_mb, after.peak_mb), after.output), theirs
 
     def _checked(self, regrading: bool, run: Callable[[], tuple[Timing, int]]) -> Timing:
         """A time counts only when the tool made each call once and agrees with the others."""
@@ -67,7 +75,10 @@ def beside_peers(scratch: Path, peers: Peers, cases: int) -> None:
     with mock_service() as mock:
         start_up = _five_cases(Job(scratch / "five", mock, 5, 1), peers, names)
         large = Job(scratch / "large", mock, cases, 10)
-        ours = large.evalake()
+        has_fastest = "pydantic_evals" in names
+        ours, fastest = (
+            large.around(peers, "pydantic_evals") if has_fastest else (large.evalake(), None)
+        )
         stored = sum(path.stat().st_size for path in large.folder.glob(".evalake/**/*.*"))
         print("\nAt the smaller size, a peer's start-up, as above, is left out of its rate.")
         table("Tool", "Size", "Time", "CPU", "Peak memory", "Trials/s", "evalake is", "Goal")
@@ -77,15 +88,15 @@ def beside_peers(scratch: Path, peers: Peers, cases: int) -> None:
         small = Job(scratch / "small", mock, cases // 5, 2)
         for name in names:
             job = large if name == "pydantic_evals" else small
-            theirs = job.peer(peers, name)
+            theirs = fastest if job is large else job.peer(peers, name)
             excused = 0 if job is large else min(start_up[name], theirs.wall_s / 2)
             rate = job.trials / (theirs.wall_s - excused)
             goal = f"{GOALS[name]}x" if name in GOALS else ""
             _rate_row(TITLES[name], job, theirs, rate, f"{our_rate / rate:.1f}x", goal)
 
         table(*FIGURES)
-        report("Stored per trial", f"{stored / large.trials:.0f} bytes")
-        if "pydantic_evals" not in names:
+        report("Stored per trial", f"{stored / (large.runs * large.trials):.0f} bytes")
+        if not has_fastest:
             return
         file = large.folder / "job.yaml"
         file.write_text(file.read_text().replace(r"Ref \\d{6}", r"Ref [0-4]\\d{5}"))

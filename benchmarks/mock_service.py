@@ -24,7 +24,6 @@ import argparse
 import asyncio
 import re
 import ssl
-import time
 from collections import Counter
 from contextlib import suppress
 from hashlib import blake2b
@@ -146,8 +145,6 @@ class Mock:
         match path:
             case b"/token":
                 connection.write(response(200, {"access_token": "mock-token", "expires_in": 3600}))
-            case b"/cpu":
-                connection.write(response(200, time.process_time()))
             case b"/stats" | b"/reset":
                 if path == b"/reset":
                     self.reset()

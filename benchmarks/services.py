@@ -32,17 +32,17 @@ VARIANTS = 6
 
 def services(scratch: Path, peers: Peers, cases: int) -> None:
     with_peer = peers.ready("pydantic_evals")
-    table("Service", "Calls", "Time", "CPU", "The mock's CPU", "Calls/s", "pydantic-evals")
+    table("Service", "Calls", "Time", "CPU", "Calls/s", "pydantic-evals")
     certificate = _certificate(scratch)
     with mock_service() as plain, mock_service(certificate=certificate) as secure:
         jobs = chain(_beside_peer(scratch, plain, secure, cases), _providers(scratch, plain, cases))
         for title, job, peer_action in jobs:
-            before = job.mock.cpu_s()
-            ours, beside = job.evalake(), ""
-            times = map(duration, (ours.wall_s, ours.cpu_s, job.mock.cpu_s() - before))
             if with_peer and peer_action:
-                theirs = job.peer(peers, "pydantic_evals", peer_action).wall_s
-                beside = f"{duration(theirs)}, {theirs / ours.wall_s:.1f}x as long"
+                ours, theirs = job.around(peers, "pydantic_evals", peer_action)
+                beside = f"{duration(theirs.wall_s)}, {theirs.wall_s / ours.wall_s:.1f}x as long"
+            else:
+                ours, beside = job.evalake(), ""
+            times = map(duration, (ours.wall_s, ours.cpu_s))
             row(title, f"{job.calls:,}", *times, f"{job.calls / ours.wall_s:,.0f}", beside)
 
 
