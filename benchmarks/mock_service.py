@@ -12,7 +12,6 @@ It listens on 127.0.0.1 and prints its URL.
     POST /token                 an access token, as Google gives one
     POST anything else          the default endpoint format
     GET  /stats                 counts; `repeated` is how many billed requests were seen before
-    GET  /cpu                   the seconds of CPU that it has used
     POST /reset                 zero them
 
 A reply starts with the question and holds `Ref ` and six digits. With a response format, it is a

@@ -91,18 +91,16 @@ def calibrate(
         spec = DatasetSpec.of(origin if from_file else list(labels))  # type: ignore[arg-type]
         given = _read_labels(spec, stored, variant, id_field, label_field)
 
-    results = _rows(store, stored, "results", given, "label", "score", "failed_graders")
-    if not results:
+    labelled = _about_labelled(store, stored, "results", given)
+    columns = "variant", "case_id", "label", "score", "failed_graders"
+    results = collect(labelled.select(columns), store.folder(stored.run_id))
+    if results.is_empty():
         raise InputError(
             f"Run {stored.run_id} has no ratings yet. Add some with: evalake review "
             f"{run} CASE --good (or --bad), or give a file with --labels."
             if labels is None
             else f"{origin}: no labelled row has the id of a case of run {stored.run_id}."
         )
-    overall = [
-        _labelled(key, given, Finding(_STATUSES[label], score, ", ".join(failed)))
-        for key, (label, score, failed) in results
-    ]
     graders = _each_grader(store, stored, given)
     if grader is not None:
         names = [each.grader for each in graders]
@@ -111,7 +109,11 @@ def calibrate(
                 f'No labelled case has a grader "{grader}". {suggest(grader, names)}'
             )
         graders = [graders[names.index(grader)]]
-    matched = {key for key, _ in results}
+    overall = [
+        _labelled((of, case_id), given, Finding(_STATUSES[label], score, ", ".join(failed)))
+        for of, case_id, label, score, failed in results.iter_rows()
+    ]
+    matched = {(each.variant, each.case_id) for each in overall}
     return Calibration(
         run_id=stored.run_id,
         labels_from=origin,
@@ -124,33 +126,34 @@ def calibrate(
 
 
 def _each_grader(store: Store, run: Run, given: dict[_Key, _Label]) -> list[GraderCalibration]:
-    findings: defaultdict[str, defaultdict[_Key, list[Finding]]]
-    findings = defaultdict(lambda: defaultdict(list))
-    sources = {}
-    grades = _rows(store, run, "grades", given, "grader", "source", *Finding._fields)
-    for key, (name, source, *finding) in grades:
-        findings[name][key].append(Finding(*finding))
-        sources[name] = source
-    return [
-        calibrate_grader(
-            name,
-            [_labelled(key, given, majority_finding(trials)) for key, trials in by_result.items()],
-            sources[name],
-            # The mean of several passes and failures is no score that a pass mark could use.
-            thresholds=any(f.score not in (None, 0, 1) for fs in by_result.values() for f in fs),
-        )
-        for name, by_result in findings.items()
-    ]
+    """One at a time, since all the grades of a large run would fill the memory."""
+    grades, folder = _about_labelled(store, run, "grades", given), store.folder(run.run_id)
+    sources = grades.group_by("grader", maintain_order=True).agg(pl.col("source").last())
+    calibrations = []
+    for name, source in collect(sources, folder).rows():
+        own = grades.filter(grader=name).select("variant", "case_id", *Finding._fields)
+        trials = collect(own, folder)
+        results = trials.group_by("variant", "case_id", maintain_order=True).all()
+        findings = [
+            _labelled(row[:2], given, majority_finding(list(map(Finding, *row[2:], strict=True))))
+            for row in results.iter_rows()
+        ]
+        # The mean of several passes and failures is no score that a pass mark could use.
+        has_scale = not trials["score"].is_in([0.0, 1.0]).all()
+        calibrations.append(calibrate_grader(name, findings, source, thresholds=has_scale))
+    return calibrations
 
 
-def _rows(
-    store: Store, run: Run, table: str, given: dict[_Key, _Label], *columns: str
-) -> list[tuple[_Key, tuple[Any, ...]]]:
+def _about_labelled(store: Store, run: Run, table: str, given: dict[_Key, _Label]) -> pl.LazyFrame:
     """The rows of a table that are about a labelled result."""
-    ids = pl.Series([case_id for _, case_id in given], dtype=pl.String)
-    frame = store.scan(table, run).filter(pl.col("case_id").is_in(ids.implode()))
-    rows = collect(frame.select("variant", "case_id", *columns), store.folder(run.run_id)).rows()
-    return [(row[:2], row[2:]) for row in rows if row[:2] in given]
+    ids = defaultdict(list)
+    for variant, case_id in given:
+        ids[variant].append(case_id)
+    wanted = (
+        (pl.col("variant") == variant) & pl.col("case_id").is_in(pl.Series(own).implode())
+        for variant, own in ids.items()
+    )
+    return store.scan(table, run).filter(pl.any_horizontal(False, *wanted))
 
 
 def _labelled(key: _Key, given: dict[_Key, _Label], finding: Finding) -> Labelled:
