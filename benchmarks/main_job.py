@@ -1,6 +1,7 @@
 """The main job beside the peers, all in one run and as whole processes."""
 
 import json
+import shutil
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -35,7 +36,6 @@ class Job:
         self.trials = self.calls = cases * variants
         self.models = write_workload(folder, mock.url, cases, variants)
         self.env = {"SSL_CERT_FILE": str(mock.certificate)} if mock.certificate else {}
-        self.runs = 0
         self._passed: dict[bool, int] = {}
 
     def evalake(self, action: str = "run") -> Timing:
@@ -45,7 +45,6 @@ class Job:
             timing = timed([*EVALAKE, action, *options, "--json"], self.folder, self.env)
             return timing, sum(each["passed"] for each in json.loads(timing.output)["variants"])
 
-        self.runs += 1
         return self._checked(action == "regrade", run)
 
     def peer(self, peers: Peers, name: str, action: str = "run") -> Timing:
@@ -56,7 +55,9 @@ class Job:
 
     def around(self, peers: Peers, name: str, action: str = "run") -> tuple[Timing, Timing]:
         """evalake's mean of a run before the peer's and one after, as a shared machine drifts."""
-        before, theirs, after = self.evalake(), self.peer(peers, name, action), self.evalake()
+        before, theirs = self.evalake(), self.peer(peers, name, action)
+        shutil.rmtree(self.folder / ".evalake")  # or a judge's verdicts would be reused
+        after = self.evalake()
         wall_s, cpu_s = (before.wall_s + after.wall_s) / 2, (before.cpu_s + after.cpu_s) / 2
         return Timing(wall_s, cpu_s, max(before.peak_mb, after.peak_mb), after.output), theirs
 
@@ -95,7 +96,7 @@ def beside_peers(scratch: Path, peers: Peers, cases: int) -> None:
             _rate_row(TITLES[name], job, theirs, rate, f"{our_rate / rate:.1f}x", goal)
 
         table(*FIGURES)
-        report("Stored per trial", f"{stored / (large.runs * large.trials):.0f} bytes")
+        report("Stored per trial", f"{stored / large.trials:.0f} bytes")
         if not has_fastest:
             return
         file = large.folder / "job.yaml"
