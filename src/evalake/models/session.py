@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from evalake.errors import CallError, Stopped
+from evalake.loops import keep_in_step
 from evalake.models.budget import Budget, Hold
 from evalake.models.failures import Failure
 from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health, IsSafe
@@ -131,6 +132,7 @@ class Session:
     async def _attempt[T](
         self, send: Callable[[], Awaitable[T]], service: str, throttle: Throttle, health: Health
     ) -> T:
+        await keep_in_step()
         async with self._in_flight:
             if throttle.stop_reason:
                 raise Stopped(throttle.stop_reason)
@@ -138,10 +140,12 @@ class Session:
                 raise CallError(f"not sent, as {health.lost} calls in a row failed: {health.cause}")
             try:
                 async with asyncio.timeout(self.limits.timeout_s):
-                    return await send()
+                    result = await send()
             except TimeoutError:
                 message = f"{service} timed out after {self.limits.timeout_s:g} s"
                 raise Failure("timeout", message) from None
+        await keep_in_step()
+        return result
 
     def _wait_or_raise(
         self, failure: Failure, attempts: Attempts, throttle: Throttle, health: Health

@@ -6,6 +6,7 @@ from itertools import groupby
 import polars as pl
 
 from evalake.graders.grading import Grading
+from evalake.loops import keep_in_step
 from evalake.models.session import Session
 from evalake.records import Case, GradedTrial, Result, Trial
 from evalake.runner.progress import Meter, OnProgress, Progress, for_each
@@ -54,6 +55,7 @@ async def grade_page(
         elif verdicts is None:
             grades = grading.grade(case, transcript)
         else:
+            await keep_in_step()
             services = TrialServices(verdicts, trial, salt(trial) if salt else None)
             grades = await grading.grade_later(case, transcript, services)
         if grades and transcript.masks:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 
+from evalake.loops import keep_in_step
 from evalake.models.session import Session
 from evalake.records import Transcript, Trial
 from evalake.runner.plan import Plan
@@ -32,7 +33,12 @@ async def answer_here(
     slots: Iterator[Slot], session: Session, keep: Callable[[Trial], None]
 ) -> None:
     async def answer(slot: Slot) -> None:
-        keep(await attempt(slot, session))
+        trial = await attempt(slot, session)
+        try:
+            await keep_in_step()
+        finally:  # it is paid for, even if Ctrl-C came meanwhile
+            keep(trial)
+        await keep_in_step()
 
     await for_each(slots, answer, session.limits.concurrency)
 

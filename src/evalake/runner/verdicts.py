@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from evalake.loops import keep_in_step
 from evalake.models.session import Session
 from evalake.parsing.secrets import redact
 from evalake.records import Call, Trial, content_hash
@@ -36,6 +37,7 @@ class Verdicts:
             verdict = redact(await buy())
             row = VerdictRow(key, content_hash(trial.transcript.output), to_json(verdict) or "null")
             self._bought[key] = self.writer.verdicts.append(row)
+            await keep_in_step()
             return verdict
         finally:
             self._buying.pop(key).set()
