@@ -37,6 +37,20 @@ def keep_in_step() -> Awaitable[None]:
     return asyncio.sleep(0)
 
 
+async def keep_in_step_once_paid() -> None:
+    """The same, for a task that holds a reply which is not stored yet.
+
+    A cancellation, as by Ctrl-C, is put off until the task's next `await`.
+    """
+    try:
+        await asyncio.sleep(0)
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        assert task
+        task.uncancel()
+        task.cancel()
+
+
 def _run_in_thread[T](work: Coroutine[Any, Any, T]) -> T:
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from evalake.models.transport import Connections
 from tests.support.project import wait_until
 from tests.support.service import DROP, error_reply, openai_reply
 
@@ -55,6 +56,29 @@ def test_ctrl_c_stops_a_large_run_too(project, evaluation, model):
 
     assert (process.returncode, "--resume" in err, "Traceback" in err) == (3, True, False)
     assert len(project.sql("from calls")) == 6
+
+
+@pytest.mark.parametrize("nth_call", [2, 5], ids=["answer", "verdict"])
+def test_ctrl_c_loses_no_reply_that_has_arrived(project, evaluation, model, monkeypatch, nth_call):
+    judge = {"model": "openai/judge", "base_url": model.url}
+    evaluation(cases=3, judge=judge, graders=[{"type": "llm-judge", "criteria": "Polite."}])
+    model.handler = lambda _: openai_reply({"score": 0.9, "reasoning": "Good."})
+    post = Connections.post
+
+    async def post_and_interrupt(*args):
+        reply = await post(*args)
+        if len(model.requests) == nth_call:
+            signal.raise_signal(signal.SIGINT)
+        return reply
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Connections, "post", post_and_interrupt)
+        stopped = project("run", "e.yaml", "--concurrency", 1)
+    assert (stopped.code, len(model.requests)) == (3, nth_call)
+    assert len(project.sql("from calls")) == nth_call
+
+    assert project("run", "e.yaml", "--resume").code == 0
+    assert len(model.requests) == 6
 
 
 def test_a_torn_journal_loses_only_its_last_line(project, evaluation, model):

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from evalake.errors import CallError, Stopped
-from evalake.loops import keep_in_step
+from evalake.loops import keep_in_step, keep_in_step_once_paid
 from evalake.models.budget import Budget, Hold
 from evalake.models.failures import Failure
 from evalake.models.retries import DOWN_AFTER_CALLS, Attempts, Health, IsSafe
@@ -144,7 +144,7 @@ class Session:
             except TimeoutError:
                 message = f"{service} timed out after {self.limits.timeout_s:g} s"
                 raise Failure("timeout", message) from None
-        await keep_in_step()
+        await keep_in_step_once_paid()
         return result
 
     def _wait_or_raise(

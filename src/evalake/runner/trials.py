@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 
-from evalake.loops import keep_in_step
+from evalake.loops import keep_in_step, keep_in_step_once_paid
 from evalake.models.session import Session
 from evalake.records import Transcript, Trial
 from evalake.runner.plan import Plan
@@ -34,10 +34,8 @@ async def answer_here(
 ) -> None:
     async def answer(slot: Slot) -> None:
         trial = await attempt(slot, session)
-        try:
-            await keep_in_step()
-        finally:  # it is paid for, even if Ctrl-C came meanwhile
-            keep(trial)
+        await keep_in_step_once_paid()
+        keep(trial)
         await keep_in_step()
 
     await for_each(slots, answer, session.limits.concurrency)
