@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,9 @@ def browser():
         pytest.skip("needs Chromium: no `chromium` on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(autouse=True)
+def _own_main_module(monkeypatch):
+    """Streamlit's AppTest leaves its script there, which a later process pool would run again."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
