@@ -148,11 +148,11 @@ class Store(Manifests):
 def _index(paths: tuple[Path, ...]) -> pl.DataFrame:
     """Each `case_id` with the number of a `part` that holds it. A finished run's never change."""
     schema = pl.Schema({"case_id": pl.String()})
-    parts = [
-        scan_parquet([path], schema).unique().with_columns(part=number)
+    # One by one: a single plan over hundreds of parts takes six times as long.
+    return pl.concat(
+        collect(scan_parquet([path], schema), path).unique().with_columns(part=number)
         for number, path in enumerate(paths)
-    ]
-    return collect(pl.concat(parts), paths[0].parent)
+    )
 
 
 def _narrow(frame: pl.LazyFrame, variant: str | None, case_ids: CaseIds) -> pl.LazyFrame:
