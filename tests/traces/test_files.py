@@ -50,7 +50,7 @@ def test_a_call_that_three_libraries_recorded_counts_once(shared_data):
 
     (record,) = import_traces(path, kind="transcripts").records
 
-    assert len(read_traces([path])[0].spans) == 86
+    assert len(next(read_traces([path])).spans) == 86
     assert record["metrics"]["input_tokens"] == 2256 + 2392
     assert "cost_usd" not in record["metrics"]
 
@@ -233,3 +233,34 @@ def test_a_token_count_that_is_no_number_is_unknown(otlp, written, tokens):
     (record,) = import_traces(otlp(call), kind="transcripts").records
 
     assert record["metrics"].get("input_tokens") == tokens
+
+
+def langfuse_lines(path, count, *more):
+    times = {"timestamp": "2027-01-01T00:00:00Z", "tags": []}
+    traces = [{"id": f"t{n}", "input": f"Ask {n} " + "x" * 20_000, **times} for n in range(count)]
+    path.write_text("\n".join(map(json.dumps, [*traces, *more])))
+    return path
+
+
+def test_traces_beyond_those_kept_are_still_saved_and_counted(tmp_path):
+    path, out = langfuse_lines(tmp_path / "a.jsonl", 80), tmp_path / "out.jsonl"
+
+    imported = import_traces(path, out=out, keep=2)
+
+    assert (imported.found, imported.added) == (80, 80)
+    assert imported.records == import_traces(path).records[:2]
+    assert [each.trace_id for each in imported.traces] == ["t0", "t1"]
+    assert [case.id for case in read_dataset(out)] == [f"t{n}" for n in range(80)]
+
+
+def test_a_bad_trace_after_good_ones_leaves_the_dataset_as_it_was(tmp_path):
+    out = tmp_path / "out.jsonl"
+    import_traces(langfuse_lines(tmp_path / "a.jsonl", 1), out=out)
+    before = out.read_bytes()
+    bad = {"id": "bad", "timestamp": "whenever", "tags": []}
+
+    with pytest.raises(InputError, match="trace bad: cannot read"):
+        import_traces(langfuse_lines(tmp_path / "a.jsonl", 80, bad), out=out)
+
+    assert out.read_bytes() == before
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["a.jsonl", "out.jsonl"]

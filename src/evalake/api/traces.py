@@ -1,7 +1,9 @@
 """Production traces become a dataset."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +18,7 @@ from evalake.parsing.secrets import redact
 from evalake.parsing.settings import build
 from evalake.records import now
 from evalake.traces.cases import draft_case, transcript_case
-from evalake.traces.exchanges import exchanges
+from evalake.traces.exchanges import Exchange, exchanges
 from evalake.traces.files import read_traces
 from evalake.traces.spans import Selection, Trace
 
@@ -38,6 +40,7 @@ class TraceSummary(Struct, kw_only=True):
 class Imported(Struct, kw_only=True):
     """The traces that were found, and what became of them."""
 
+    found: int = 0
     traces: list[TraceSummary]
     records: list[dict[str, Any]]
     """The dataset's records: one for each trace that is not `without_input`."""
@@ -58,17 +61,21 @@ def import_traces(
     below: float = 0.5,
     score: str | None = None,
     limit: int | None = None,
+    keep: int | None = None,
     workspace: WorkspaceLike = None,
 ) -> Imported:
     """Read Langfuse exports and OTLP files, and append them to the dataset `out` if one is named.
 
     `kind` is `cases` (drafts) or `transcripts`. `only` is `flagged`, `errors` or `low_scores`.
+    With `keep`, the result holds only that many traces and their records, however many are saved.
     """
     selection, shape, path = _options(only, below, score, kind, out, workspace)
+    if limit is not None and limit < 1:
+        raise InputError("limit must be at least 1.")
     named = [files] if isinstance(files, str | Path) else files
     paths = [Path(each) if workspace is None else dataset_path(each, workspace) for each in named]
-    traces = list(filter(selection.keeps, read_traces(paths)))[:limit]
-    return _convert(traces, selection, shape, path)
+    traces = islice(filter(selection.keeps, read_traces(paths)), limit)
+    return _convert(traces, selection, shape, path, keep)
 
 
 def import_langfuse(
@@ -123,30 +130,45 @@ def _options(
     return selection, build(_Shape, {"kind": kind}).kind, path
 
 
-def _convert(traces: list[Trace], selection: Selection, kind: Kind, path: Path | None) -> Imported:
+def _convert(
+    traces: Iterable[Trace],
+    selection: Selection,
+    kind: Kind,
+    path: Path | None,
+    keep: int | None = None,
+) -> Imported:
     imported = Imported(traces=[], records=[], without_input=[])
-    traces.reverse()
-    while traces:
-        trace = traces.pop()  # so that its spans are freed as its record is made
-        happened, flags = exchanges(trace), selection.flags(trace)
-        record = (draft_case if kind == "cases" else transcript_case)(trace, happened, flags)
-        if record is None:
-            imported.without_input.append(trace.id)
-        else:
-            imported.records.append(record)
-        imported.traces.append(
-            TraceSummary(
-                trace_id=trace.id,
-                name=trace.name,
-                spans=len(trace.spans),
-                question=happened[0].question,
-                reply=happened[-1].reply,
-                tool_calls=[call.name for each in happened for call, _ in each.calls],
-                flags=flags,
+
+    def records() -> Iterator[dict[str, Any]]:
+        for trace in traces:
+            happened, flags = exchanges(trace), selection.flags(trace)
+            record = redact(
+                (draft_case if kind == "cases" else transcript_case)(trace, happened, flags)
             )
-        )
-    imported = redact(imported)
-    if path is not None:
-        added = append_rows(path, imported.records, skip_known=True)
+            imported.found += 1
+            if keep is None or imported.found <= keep:
+                imported.traces.append(_summary(trace, happened, flags))
+                imported.records += [] if record is None else [record]
+            if record is None:
+                imported.without_input.append(trace.id)
+            else:
+                yield record
+
+    if path is None:
+        deque(records(), maxlen=0)
+    else:
+        added = append_rows(path, records(), skip_known=True)
         imported.path, imported.added, imported.skipped = added.path, added.added, added.skipped
-    return imported
+    return redact(imported)
+
+
+def _summary(trace: Trace, happened: list[Exchange], flags: list[str]) -> TraceSummary:
+    return TraceSummary(
+        trace_id=trace.id,
+        name=trace.name,
+        spans=len(trace.spans),
+        question=happened[0].question,
+        reply=happened[-1].reply,
+        tool_calls=[call.name for each in happened for call, _ in each.calls],
+        flags=flags,
+    )

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
@@ -49,37 +49,51 @@ def append_row(path: Path, record: Record) -> Added:
     return append_rows(path, [record])
 
 
-def append_rows(path: Path, records: Sequence[Record], *, skip_known: bool = False) -> Added:
-    """Add all of the cases or none. An id already there is refused, or with `skip_known` passed."""
+def append_rows(path: Path, records: Iterable[Record], *, skip_known: bool = False) -> Added:
+    """Add all of the cases or none. An id already there is refused, or with `skip_known` passed.
+
+    A JSONL file takes them one at a time, so they need not fit in memory.
+    """
     kind = format_of(path.name)
     if kind not in ("jsonl", "csv", "tsv") or path.suffix.lower() == ".gz":
         raise InputError(f"{path}: cases can be added only to a .jsonl, .csv or .tsv file.")
-    spec = DatasetSpec(path=str(path))
-    wanted = {key for record in records for key in record}
+    wanted: set[str] = set()
+    if kind != "jsonl":
+        records = list(records)
+        wanted = {key for record in records for key in record}
+    added = Added(path=str(path), added=0, skipped=0, cases=0, new_columns=[])
+
+    def new_ones(places: dict[str, str]) -> Iterator[Record]:
+        for record in records:
+            if _is_new(record, places, skip_known):
+                added.added += 1
+                yield record
+            else:
+                added.skipped += 1
+        added.cases = len(places)
+
     try:
         with locked(path):
-            rows = list(read_rows(spec, Path(), columns=wanted)) if path.exists() else []
-            if rows:
-                _require_open_end(Source(path, str(path)), rows[0])
-            places = {case.id: case.place for case in make_cases(rows, spec)}
-            fresh = [record for record in records if _is_new(record, places, skip_known)]
-            new_columns: list[str] = []
-            if fresh:
+            rest = new_ones(_places(path, wanted))
+            if first := list(islice(rest, 1)):
                 with _replacing(path) as draft:
                     if kind == "jsonl":
-                        _append(draft, (_encode(record).decode() for record in fresh))
+                        _append(draft, (_encode(each).decode() for each in chain(first, rest)))
                     else:
-                        source = Source(draft, str(path))
-                        new_columns = _add_to_table(source, "," if kind == "csv" else "\t", fresh)
+                        source, usual = Source(draft, str(path)), "," if kind == "csv" else "\t"
+                        added.new_columns = _add_to_table(source, usual, [*first, *rest])
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
-    return Added(
-        path=str(path),
-        added=len(fresh),
-        skipped=len(records) - len(fresh),
-        cases=len(places),
-        new_columns=new_columns,
-    )
+    return added
+
+
+def _places(path: Path, columns: set[str]) -> dict[str, str]:
+    """Where each id that the file already has stands."""
+    spec = DatasetSpec(path=str(path))
+    rows = read_rows(spec, Path(), columns=columns) if path.exists() else iter(())
+    if first := list(islice(rows, 1)):
+        _require_open_end(Source(path, str(path)), first[0])
+    return {case.id: case.place for case in make_cases(chain(first, rows), spec)}
 
 
 def _require_open_end(source: Source, first: Row) -> None:
@@ -93,7 +107,7 @@ def _require_open_end(source: Source, first: Row) -> None:
 def _is_new(record: Record, places: dict[str, str], skip_known: bool) -> bool:
     """Check a record as it would be loaded, and note its id in `places`."""
     row = Row(msgspec.json.decode(_encode(record)), "the new case")
-    cases = make_cases([row], DatasetSpec(records=[]))
+    cases = list(make_cases([row], DatasetSpec(records=[])))
     if not cases:
         raise InputError("The new case is empty. Give it at least an input.")
     case_id = cases[0].id

@@ -1,7 +1,7 @@
 """Rows become cases: known fields, ids and hashes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,19 +35,21 @@ def load_cases(
     """Every case of a dataset. `input_names` are the placeholders of the variants' templates."""
     columns = {*input_names, *(name.partition(".")[0] for name in input_names)}
     with collector_paused():
-        cases = make_cases(read_rows(spec, base_dir, variables, columns=columns), spec, columns)
+        rows = read_rows(spec, base_dir, variables, columns=columns)
+        cases = list(make_cases(rows, spec, columns))
     if not cases:
         skipped = f" after the first {spec.offset}" if spec.offset else ""
         raise InputError(f"{spec.path or 'The dataset'} has no cases{skipped}.")
     return cases
 
 
-def make_cases(rows: Iterable[Row], spec: DatasetSpec, inputs: Collection[str] = ()) -> list[Case]:
+def make_cases(
+    rows: Iterable[Row], spec: DatasetSpec, inputs: Collection[str] = ()
+) -> Iterator[Case]:
     folded_inputs = {"input", *map(fold, inputs)}
     headers: dict[tuple[str, ...], _Header] = {}
     places: dict[str, str] = {}
     repeats: dict[str, int] = {}
-    cases: list[Case] = []
     for row in rows:
         keys = tuple(row.fields)
         header = headers.get(keys)
@@ -67,23 +69,20 @@ def make_cases(rows: Iterable[Row], spec: DatasetSpec, inputs: Collection[str] =
                 "Give each case its own id."
             )
         places[case_id] = row.place
-        title = fields.get("title")
-        cases.append(
-            Case(
-                id=case_id,
-                fields=fields,
-                title=None if title is None or title == "" else as_text(title),
-                tags=tuple(fields.get("tags") or ()),
-                input_hash=input_hash,
-                content_hash=whole_hash,
-                place=row.place,
-            )
-        )
-        if len(cases) > MAX_CASES:
+        if len(places) > MAX_CASES:
             raise InputError(f"{row.place}: a dataset holds at most {MAX_CASES:,} cases.")
-    if cases:
+        title = fields.get("title")
+        yield Case(
+            id=case_id,
+            fields=fields,
+            title=None if title is None or title == "" else as_text(title),
+            tags=tuple(fields.get("tags") or ()),
+            input_hash=input_hash,
+            content_hash=whole_hash,
+            place=row.place,
+        )
+    if places:
         _require_columns(spec, {key for keys in headers for key in keys})
-    return cases
 
 
 def _require_columns(spec: DatasetSpec, columns: set[str]) -> None:

@@ -10,8 +10,7 @@ from evalake.parsing.messages import case_transcript, read_contexts
 from evalake.parsing.text import as_text
 from evalake.records import Case, Transcript, content_hash
 from evalake.targets.base import Estimate, Variant, storable
-from evalake.targets.recordings import OWN_FIELDS, read_recording, title_of
-from evalake.targets.shelf import Shelf
+from evalake.targets.recordings import OWN_FIELDS, Recording, read_recording, title_of
 
 if TYPE_CHECKING:
     from evalake.models.session import Session
@@ -105,7 +104,7 @@ class RecordedAnswers(OwnAnswers):
         return self._answers.hash
 
     @cached_property
-    def _answers(self) -> Shelf:
+    def _answers(self) -> Recording:
         try:
             return read_recording(self._source, self.context.base_dir, self.context.variables)
         except InputError as error:

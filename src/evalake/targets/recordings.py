@@ -1,7 +1,8 @@
 """Reading a file of answers. A large one takes seconds, so the same bytes are read only once."""
 
+import sys
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import file_digest
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from evalake.datasets.rows import format_of, locate
 from evalake.errors import InputError, suggest
 from evalake.parsing.messages import read_contexts
 from evalake.parsing.secrets import expand_setting
+from evalake.parsing.shelf import Shelf
 from evalake.parsing.text import fold
-from evalake.targets.shelf import Shelf
+from evalake.records import content_hash
 
 Fields = dict[str, Any]
 
@@ -24,12 +26,21 @@ _ANSWERS = ("output", "messages", "trace", "error")
 _FIELDS = {fold(name): name for name in (*OWN_FIELDS, "contexts", "error")}
 
 
-def read_recording(source: DatasetSpec, base_dir: Path, variables: Mapping[str, Any]) -> Shelf:
+class Recording(Shelf[str, Fields]):
+    """Answers by case id."""
+
+    @cached_property
+    def hash(self) -> str:
+        # One id at a time, so that a large recording is never encoded whole.
+        return content_hash({key: content_hash(self.read_all(key)) for key in self})
+
+
+def read_recording(source: DatasetSpec, base_dir: Path, variables: Mapping[str, Any]) -> Recording:
     path = source.path or ""
     kind = source.format or format_of(path)
     # A database's newest rows may lie in another file, and a variable may name any file.
     if not path or kind in (None, "sqlite") or expand_setting(path, variables) != path:
-        return Shelf(_read(source, base_dir, variables))
+        return Recording(_read(source, base_dir, variables), "answers")
     found = locate(path, base_dir)
     try:
         with found.path.open("rb") as file:
@@ -44,8 +55,8 @@ def title_of(source: DatasetSpec) -> str:
 
 
 @lru_cache(maxsize=32)
-def _read_once(source: bytes, base_dir: Path, _digest: bytes) -> Shelf:
-    return Shelf(_read(msgspec.json.decode(source, type=DatasetSpec), base_dir, {}))
+def _read_once(source: bytes, base_dir: Path, _digest: bytes) -> Recording:
+    return Recording(_read(msgspec.json.decode(source, type=DatasetSpec), base_dir, {}), "answers")
 
 
 def _read(
@@ -59,7 +70,7 @@ def _read(
             columns |= {key: names.get(fold(key)) for key in row.fields}
         fields = _read_row(row, columns)
         if case_id := fields.pop("id", ""):
-            yield case_id, fields
+            yield sys.intern(case_id), fields
         elif any(value not in (None, "") for value in row.fields.values()):
             hint = "" if "id" in columns.values() else suggest(id_field, row.fields)
             hint = hint and f" Name its column with id_field. {hint}"

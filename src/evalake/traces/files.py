@@ -1,17 +1,19 @@
 """Reading files of traces, and naming the formats that cannot be read."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from evalake.datasets.documents import json_documents
 from evalake.datasets.rows import format_of, locate, suffix_of
 from evalake.errors import InputError
+from evalake.parsing.shelf import Shelf
 from evalake.traces.observations import Record, folded, langfuse_trace, scored_trace
-from evalake.traces.otlp import Exports
+from evalake.traces.otlp import exported_spans, otlp_trace
 from evalake.traces.spans import Trace
 
 _SUPPORTED = "evalake reads Langfuse JSON exports, and OTLP JSON (GenAI or OpenInference)."
@@ -31,44 +33,61 @@ _OTHER_FORMATS = {
 }
 
 
-def read_traces(paths: Sequence[Path]) -> list[Trace]:
-    """The traces in files, or in the files of folders. One trace may span several files."""
-    exports = Exports()
-    traces: dict[str, Record] = {}
-    observations: dict[str, list[Any]] = {}
-    scores: dict[str | None, list[Any]] = {}
-    place = ""
+_Part = tuple[tuple[Literal["span", "trace", "observation", "score"], str], Any]
+"""What a record is and the id of its trace, and then the record."""
+
+
+def read_traces(paths: Sequence[Path]) -> Iterator[Trace]:
+    """The traces in files, or in the files of folders, one at a time.
+
+    One trace may span several files, so all of them are read before the first is given.
+    """
+    shelf = Shelf(chain.from_iterable(map(_parts, _files(paths))), "traces")
+    place = ", ".join(map(str, paths))
+    if all(kind == "score" for kind, _ in shelf):
+        raise InputError(f"{place}: there are no traces in it. {_SUPPORTED}")
+
+    def ids(wanted: str) -> Iterator[str]:
+        return (key for kind, key in shelf if kind == wanted)
+
+    for key in ids("span"):
+        yield otlp_trace(shelf.read_all(("span", key)))
+    for key in dict.fromkeys(chain(ids("trace"), ids("observation"))):
+        *_, whole = {"id": key}, *shelf.read_all(("trace", key))
+        observations, scores = shelf.read_all(("observation", key)), shelf.read_all(("score", key))
+        with _reading(f"{place}, trace {key}"):
+            trace = langfuse_trace(whole, observations, scores)
+        yield trace
+
+
+def _parts(path: Path) -> Iterator[_Part]:
+    with _reading(str(path)):
+        for record in _records(path):
+            keys = folded(record)
+            whole = folded(keys["trace"]) if isinstance(keys.get("trace"), dict) else keys
+            if keys.keys() & {"resourcespans", "batches"}:
+                yield from ((("span", each.trace_id), each) for each in exported_spans(record))
+            elif "traceid" in keys and "starttime" in keys and "type" in keys:
+                yield ("observation", str(keys["traceid"])), record
+            elif "datatype" in keys and "value" in keys:
+                if key := scored_trace(record):
+                    yield ("score", key), record
+            elif whole.keys() >= {"id", "timestamp"} and whole.keys() & {"tags", "projectid"}:
+                key = str(whole["id"])
+                yield ("trace", key), whole
+                for kind in "observation", "score":
+                    listed = keys.get(f"{kind}s") or whole.get(f"{kind}s") or []
+                    yield from (((kind, key), each) for each in msgspec.convert(listed, list[Any]))
+            else:
+                raise InputError(f"{path}: this is no trace format that we know. {_SUPPORTED}")
+
+
+@contextmanager
+def _reading(place: str) -> Iterator[None]:
     try:
-        for path in _files(paths):
-            place = str(path)
-            for record in _records(path):
-                keys = folded(record)
-                whole = folded(keys["trace"]) if isinstance(keys.get("trace"), dict) else keys
-                if keys.keys() & {"resourcespans", "batches"}:
-                    exports.add(record)
-                elif "traceid" in keys and "starttime" in keys and "type" in keys:
-                    observations.setdefault(str(keys["traceid"]), []).append(record)
-                elif "datatype" in keys and "value" in keys:
-                    scores.setdefault(scored_trace(record), []).append(record)
-                elif whole.keys() >= {"id", "timestamp"} and whole.keys() & {"tags", "projectid"}:
-                    key = str(whole["id"])
-                    traces[key] = whole
-                    for name, found in (("observations", observations), ("scores", scores)):
-                        listed = keys.get(name) or whole.get(name) or []
-                        found.setdefault(key, []).extend(msgspec.convert(listed, list[Any]))
-                else:
-                    raise InputError(f"{path}: this is no trace format that we know. {_SUPPORTED}")
-        place = ", ".join(map(str, paths))
-        read = exports.traces()
-        for key in dict.fromkeys([*traces, *observations]):
-            place = f"{', '.join(map(str, paths))}, trace {key}"
-            trace = traces.get(key, {"id": key})
-            read.append(langfuse_trace(trace, observations.get(key, ()), scores.get(key, ())))
+        yield
     except msgspec.ValidationError as error:
         raise InputError(f"{place}: cannot read the traces: {error}.") from None
-    if not read:
-        raise InputError(f"{place}: there are no traces in it. {_SUPPORTED}")
-    return read
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

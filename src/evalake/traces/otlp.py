@@ -3,8 +3,9 @@
 import base64
 import binascii
 import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -58,32 +59,33 @@ class _Export(Struct, rename="camel"):
     batches: list[_Resource] = []  # Tempo's name for them
 
 
-class Exports:
-    """Gathers spans by trace, since one trace may be spread over many exports."""
+class Exported(NamedTuple):
+    """A span, with what it says of its trace."""
 
-    def __init__(self) -> None:
-        self._traces: dict[str, Trace] = {}
+    trace_id: str
+    session_id: str | None
+    span: Span
 
-    def add(self, document: dict[str, Any]) -> None:
-        """Raises `msgspec.ValidationError`."""
-        export = msgspec.convert(document, _Export, strict=False)
-        for resource in export.resource_spans + export.batches:
-            for scope in resource.scope_spans + resource.instrumentation_library_spans:
-                for raw in scope.spans:
-                    self._add_span(raw)
 
-    def traces(self) -> list[Trace]:
-        for trace in self._traces.values():
-            trace.spans = settle(trace.spans)
-            trace.name = trace.spans[0].name
-        return list(self._traces.values())
+def exported_spans(document: dict[str, Any]) -> Iterator[Exported]:
+    """Raises `msgspec.ValidationError`."""
+    export = msgspec.convert(document, _Export, strict=False)
+    for resource in export.resource_spans + export.batches:
+        for scope in resource.scope_spans + resource.instrumentation_library_spans:
+            for raw in scope.spans:
+                attributes = _attributes(raw.attributes)
+                span = _span(raw, attributes)
+                session = first(attributes, ("gen_ai.conversation.id", "session.id"))
+                yield Exported(_hex(raw.trace_id), str(session) if session else None, span)
 
-    def _add_span(self, raw: _Span) -> None:
-        key, attributes = _hex(raw.trace_id), _attributes(raw.attributes)
-        trace = self._traces.setdefault(key, Trace(id=key, source="otel", name="", spans=[]))
-        trace.spans.append(_span(raw, attributes))
-        if session := first(attributes, ("gen_ai.conversation.id", "session.id")):
-            trace.session_id = str(session)
+
+def otlp_trace(exported: Sequence[Exported]) -> Trace:
+    """From all the spans of one trace."""
+    spans = settle([each.span for each in exported])
+    session = next((each.session_id for each in reversed(exported) if each.session_id), None)
+    return Trace(
+        id=exported[0].trace_id, source="otel", name=spans[0].name, spans=spans, session_id=session
+    )
 
 
 def _span(raw: _Span, attributes: Attributes) -> Span:

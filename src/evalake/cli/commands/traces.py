@@ -41,10 +41,17 @@ def import_files(
     """Read Langfuse exports and OTLP JSON files (GenAI or OpenInference)."""
     from evalake.api.traces import import_traces
 
-    _report(
-        import_traces(files, out=out, kind=kind, only=only, below=below, score=score, limit=limit),
-        as_json,
+    imported = import_traces(
+        files,
+        out=out,
+        kind=kind,
+        only=only,
+        below=below,
+        score=score,
+        limit=limit,
+        keep=None if as_json else _SHOWN_TRACES,
     )
+    _report(imported, as_json)
 
 
 @traces.command(
@@ -84,7 +91,6 @@ def langfuse(
 
 
 def _report(imported: Imported, as_json: bool) -> None:
-
     if as_json:
         print_json(imported)
     elif not imported.traces:
@@ -104,7 +110,7 @@ def _report(imported: Imported, as_json: bool) -> None:
             ),
         )
         if imported.path is None:
-            say(f"\nFound {plural(len(imported.traces), 'trace')}. Save with: --out FILE.jsonl")
+            say(f"\nFound {plural(imported.found, 'trace')}. Save with: --out FILE.jsonl")
         else:
             known = f" It already had {imported.skipped:,}." if imported.skipped else ""
             say(f"\nAdded {plural(imported.added, 'case')} to {imported.path}.{known}")
@@ -114,5 +120,5 @@ def _report(imported: Imported, as_json: bool) -> None:
             "Turn on content capture in your tracing, or import with: --as transcripts",
             err=True,
         )
-        if not imported.records:
+        if len(imported.without_input) == imported.found:
             raise typer.Exit(UNDECIDED)
