@@ -1,14 +1,15 @@
 """Two stored columns, compared by what they did rather than by what they scored."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
 from math import inf
 from statistics import fmean
 
 from evalake.comparison.behaviour.actions import ACTIONS, SANDBOX, count_actions, unsafe_writes
-from evalake.comparison.behaviour.counts import MEASURES, Count, Counts, Expects, count_behaviour
+from evalake.comparison.behaviour.counts import MEASURES, Counts, Expects, count_behaviour
+from evalake.parsing.shelf import Shelf
 from evalake.parsing.tool_kinds import tool_kind
 from evalake.records import Case, Run
 from evalake.records.behaviour import Behaviour, Line, MovedCase
@@ -24,26 +25,38 @@ NEW_FROM = {"false_claims": 0, "new_writes": 0.1, "unconfirmed_writes": 0.1}
 MOVED_CASES = 5
 _PLACES = {measure: place for place, measure in enumerate((*MEASURES, *ACTIONS))}
 
-_Row = tuple[Count | None, ...]
-"""One trial's counts, in the order of `_PLACES`."""
+_Row = tuple[int | None, ...]
+"""One trial's figures, in the order of `_PLACES`."""
+
+
+class _Side:
+    """What each trial of a column did. Those that errored are left out."""
+
+    def __init__(self, counted: Iterable[tuple[str, Counts]]) -> None:
+        self.trials: dict[str, tuple[_Row, ...]] = {}
+        # Every count has an example, and only a few are ever shown.
+        self._examples = Shelf(self._noted(counted), "examples")
+
+    def recorded(self, measure: str, case_id: str) -> list[int]:
+        place = _PLACES[measure]
+        return [value for row in self.trials[case_id] if (value := row[place]) is not None]
+
+    def example(self, measure: str, case_id: str) -> str:
+        """From the trial that did it most."""
+        trials = self._examples.read_all(case_id)
+        return max(counts[measure] for counts in trials if measure in counts).example
+
+    def _noted(self, counted: Iterable[tuple[str, Counts]]) -> Iterator[tuple[str, Counts]]:
+        for case_id, counts in counted:
+            row = tuple(counts[each].value if each in counts else None for each in _PLACES)
+            self.trials[case_id] = (*self.trials.get(case_id, ()), row)
+            yield case_id, counts
 
 
 @dataclass
-class _Side:
-    trials: dict[str, tuple[_Row, ...]] = field(default_factory=dict)
-    """Of each case, those that did not error."""
-    distinct: dict[_Row, _Row] = field(default_factory=dict)
-    """Many trials count the same, and share one row."""
-    tools: set[str] = field(default_factory=set)
+class _Tools:
+    called: set[str] = field(default_factory=set)
     unsafe_writes: Counter[str] = field(default_factory=Counter)
-
-    def add(self, case_id: str, counts: Counts) -> None:
-        row = tuple(map(counts.get, _PLACES))
-        self.trials[case_id] = (*self.trials.get(case_id, ()), self.distinct.setdefault(row, row))
-
-    def recorded(self, measure: str, case_id: str) -> list[Count]:
-        place = _PLACES[measure]
-        return [count for counts in self.trials[case_id] if (count := counts[place]) is not None]
 
 
 def compare_behaviour(
@@ -57,44 +70,45 @@ def compare_behaviour(
     expects, titles = {}, {}
     for case in cases:
         expects[case.id], titles[case.id] = Expects.of(case, tool_kinds), case.title
-    before = _read(store, *baseline, expects, tool_kinds, None)
-    after = _read(store, *candidate, expects, tool_kinds, before)
+    old, new = _Tools(), _Tools()
+    before = _Side(_count(store, *baseline, expects, tool_kinds, old, None))
+    after = _Side(_count(store, *candidate, expects, tool_kinds, new, old.called))
     both = {id_: titles[id_] for id_ in titles if id_ in before.trials and id_ in after.trials}
     lines = {measure: _line(measure, before, after, both) for measure in _PLACES}
     if not lines["new_writes"].cases:
         lines["new_writes"].after = None  # new against what?
     _flag(list(lines.values()))
-    tools = sorted(before.tools | after.tools)
+    tools = sorted(old.called | new.called)
     return Behaviour(
         cases=len(both),
         lines=[lines[measure] for measure in MEASURES],
         actions=[lines[measure] for measure in ACTIONS],
         tool_kinds={name: tool_kind(name, tool_kinds) for name in tools},
-        warnings=_sandbox_warnings(before.unsafe_writes + after.unsafe_writes),
+        warnings=_sandbox_warnings(old.unsafe_writes + new.unsafe_writes),
     )
 
 
-def _read(
+def _count(
     store: Store,
     run: Run,
     variant: str,
     expects: Mapping[str, Expects],
     tool_kinds: Mapping[str, str],
-    baseline: _Side | None,
-) -> _Side:
-    side, usual = _Side(), baseline.tools if baseline else None
+    tools: _Tools,
+    usual: set[str] | None,
+) -> Iterator[tuple[str, Counts]]:
+    """Fills `tools` on the way. `usual` are those that the baseline called; None for itself."""
     snapshot = next(each for each in store.snapshots(run) if each.variant == variant)
     for page in store.trial_rows(run, variant):
         for trial in page:
             transcript = trial.restore().transcript
-            side.tools.update(call.name for call in transcript.tool_calls or ())
-            if baseline or trial.reused_from is None:
+            tools.called.update(call.name for call in transcript.tool_calls or ())
+            if usual is not None or trial.reused_from is None:
                 unsafe = unsafe_writes(snapshot, transcript, tool_kinds)
-                side.unsafe_writes.update(call.name for call in unsafe)
+                tools.unsafe_writes.update(call.name for call in unsafe)
             if transcript.error is None and trial.case_id in expects:
                 counts = count_behaviour(transcript, snapshot, expects[trial.case_id], tool_kinds)
-                side.add(trial.case_id, counts | count_actions(transcript, tool_kinds, usual))
-    return side
+                yield trial.case_id, counts | count_actions(transcript, tool_kinds, usual)
 
 
 def _line(measure: str, before: _Side, after: _Side, titles: Mapping[str, str | None]) -> Line:
@@ -112,7 +126,7 @@ def _line(measure: str, before: _Side, after: _Side, titles: Mapping[str, str | 
         return line
     # Trial against trial: a mean of three set against a single trial is lopsided even on noise.
     pairs = (pair for _, old, new in paired for pair in zip(old, new, strict=False))
-    line.p_value = sign_flip(Counter(new.value - old.value for old, new in pairs))
+    line.p_value = sign_flip(Counter(new - old for old, new in pairs))
     moves = [
         (new - old, n) for n, (old, new) in enumerate(zip(olds, news, strict=True)) if new != old
     ]
@@ -120,8 +134,8 @@ def _line(measure: str, before: _Side, after: _Side, titles: Mapping[str, str | 
     line.cases_down = len(moves) - line.cases_up
     rose = sum(news) >= sum(olds)
     for move, n in nlargest(MOVED_CASES, moves, key=lambda m: ((m[0] > 0) == rose, abs(m[0]))):
-        id_, old, new = paired[n]
-        example = max(new if move > 0 else old).example
+        id_ = paired[n][0]
+        example = (after if move > 0 else before).example(measure, id_)
         line.moved.append(
             MovedCase(
                 case_id=id_, title=titles[id_], before=olds[n], after=news[n], example=example
@@ -130,8 +144,8 @@ def _line(measure: str, before: _Side, after: _Side, titles: Mapping[str, str | 
     return line
 
 
-def _mean(counts: Sequence[Count]) -> float:
-    return counts[0].value if len(counts) == 1 else fmean([count.value for count in counts])
+def _mean(values: Sequence[int]) -> float:
+    return values[0] if len(values) == 1 else fmean(values)
 
 
 def _flag(lines: Sequence[Line]) -> None:
