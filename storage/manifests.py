@@ -19,6 +19,10 @@ LOCK = "writer.lock"
 _decode = msgspec.json.Decoder(Run).decode
 
 
+def part_name(table: str, number: int) -> str:
+    return f"{table}-{number:03}.parquet"
+
+
 class Manifests:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
@@ -46,7 +50,7 @@ class Manifests:
         return self.root / "runs" / run_id
 
     def part(self, run_id: str, table: str, number: int) -> Path:
-        return self.folder(run_id) / f"{table}-{number:03}.parquet"
+        return self.folder(run_id) / part_name(table, number)
 
     def run(self, run_id: str) -> Run:
         path = self.folder(run_id) / MANIFEST

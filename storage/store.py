@@ -13,7 +13,7 @@ from evalake.parsing.secrets import redact
 from evalake.records import Baseline, Case, Entry, GradedTrial, Result, Run, Snapshot, Trial
 from evalake.storage.files import collect, scan_parquet, write_parquet
 from evalake.storage.frames import frame_of, rows_of, schema_of
-from evalake.storage.manifests import Manifests
+from evalake.storage.manifests import Manifests, part_name
 from evalake.storage.names import Selection, resolve
 from evalake.storage.tables import ANSWER_TABLES, TABLES, CaseRow, GradeRow, Grades, TrialRow
 from evalake.storage.writer import create_store
@@ -34,18 +34,18 @@ class Store(Manifests):
         return resolve(name, self, lambda: self.entries(Baseline), near)
 
     def files(self, table: str, run: Run) -> list[Path]:
-        if table in ANSWER_TABLES and run.trials_run_id:
-            run = self.run(run.trials_run_id)
-        return [self.part(run.run_id, table, n) for n in range(run.parts.get(table, 0))]
+        return list(self._files(table, run))
 
     def scan(self, table: str, run: Run, case_ids: CaseIds = None) -> pl.LazyFrame:
         """One table of one run, or its rows of these cases, in dataset order."""
-        return _narrow(self._scan(table, run, self._parts(table, run, case_ids)), None, case_ids)
+        return _narrow(
+            self._scan(table, run, list(self._parts(table, run, case_ids))), None, case_ids
+        )
 
     def frames(self, table: str, run: Run, case_ids: CaseIds = None) -> Iterator[pl.DataFrame]:
         """The same, a part at a time."""
-        for path in self._parts(table, run, case_ids):
-            yield collect(_narrow(self._scan(table, run, [path]), None, case_ids), path)
+        for path, own in self._parts(table, run, case_ids).items():
+            yield collect(_narrow(self._scan(table, run, [path]), None, own), path)
 
     def cases(self, run: Run, case_ids: CaseIds = None) -> list[Case]:
         return list(self.iter_cases(run, case_ids))
@@ -86,8 +86,8 @@ class Store(Manifests):
         Restoring each row when it is needed, and letting it go, is four times as quick as restoring
         a page of long transcripts. A `brief` one has only its output, error, timing and usage.
         """
-        for path in self._parts("trials", run, case_ids):
-            rows = _narrow(self._scan("trials", run, [path]), variant, case_ids)
+        for path, own in self._parts("trials", run, case_ids).items():
+            rows = _narrow(self._scan("trials", run, [path]), variant, own)
             frame = collect(rows.with_columns(transcript=None) if brief else rows, path)
             # After the read, since a prune may have come since `run` was looked up.
             self.run(run.trials_run_id or run.run_id).require_transcripts()
@@ -129,19 +129,34 @@ class Store(Manifests):
 
         return run_query(self, query, params, limit)
 
-    def _parts(self, table: str, run: Run, case_ids: CaseIds) -> list[Path]:
-        """Those that may hold these cases, or reading by the page would take the square's time."""
-        paths = self.files(table, run)
+    def _files(self, table: str, run: Run) -> tuple[Path, ...]:
+        if table in ANSWER_TABLES and run.trials_run_id:
+            run = self.run(run.trials_run_id)
+        return _paths(self.folder(run.run_id), table, run.parts.get(table, 0))
+
+    def _parts(self, table: str, run: Run, case_ids: CaseIds) -> dict[Path, CaseIds]:
+        """Those that may hold these cases, each with its share of them.
+
+        Otherwise reading by the page would take the square's time.
+        """
+        paths = self._files(table, run)
         if case_ids is None or len(paths) < 2 or run.status != "finished":
-            return paths
-        found = _narrow(_index(tuple(paths)).lazy(), None, case_ids).collect(engine="in-memory")
-        return [paths[number] for number in found["part"].unique().sort()]
+            return dict.fromkeys(paths, case_ids)
+        found = _narrow(_index(paths).lazy(), None, case_ids).collect(engine="in-memory")
+        shares = found.partition_by("part", as_dict=True)
+        return {paths[number]: shares[number,]["case_id"] for (number,) in sorted(shares)}
 
     def _scan(self, table: str, run: Run, paths: list[Path]) -> pl.LazyFrame:
         frame = scan_parquet(paths, schema_of(TABLES[table]))
         if table in ANSWER_TABLES and run.trials_run_id:
             frame = frame.filter(pl.col("variant").is_in([each.variant for each in run.variants]))
         return frame.select(pl.lit(run.run_id).alias("run_id"), pl.all())
+
+
+@lru_cache(maxsize=64)
+def _paths(folder: Path, table: str, count: int) -> tuple[Path, ...]:
+    """Kept, since every page of a large run asks for them again."""
+    return tuple(folder / part_name(table, number) for number in range(count))
 
 
 @lru_cache(maxsize=64)
