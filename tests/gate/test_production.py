@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 
 import pytest
@@ -260,3 +261,25 @@ def test_a_copy_of_an_answer_is_not_another_trial(shop, again):
     shop.cli(*again, "--save-baseline", "production")
 
     assert set(shop.asked("chat").values()) == {3}
+
+
+@pytest.mark.parametrize("kept", [0, 3])
+def test_a_baseline_file_that_lost_trials_is_refused(shop, kept):
+    shop.write(cases=4)
+    shop.store_production()
+    baselines.export_baseline("production", "p.gz")
+    shutil.rmtree(shop.root / ".evalake")
+    header, line = gzip.decompress((shop.root / "p.gz").read_bytes()).splitlines()
+    page = json.loads(line)
+    page["trials"] = [
+        each
+        for each in page["trials"]
+        if each["trial"]["case_id"] in [case["id"] for case in json.loads(header)["cases"][:kept]]
+    ]
+    rest = json.dumps(page).encode() if kept else b""
+    (shop.root / "p.gz").write_bytes(gzip.compress(header + b"\n" + rest))
+
+    with pytest.raises(InputError, match=rf"p\.gz is incomplete: .* {kept} of the 4 cases"):
+        baselines.import_baseline("p.gz")
+
+    assert not (shop.root / ".evalake").exists()

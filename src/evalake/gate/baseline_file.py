@@ -62,17 +62,21 @@ def read_baseline(path: Path, store: Store) -> Baseline:
         header = msgspec.json.decode(next(_lines(path), b""), type=_Header)
         tags = {case.id: case.tags for case in header.cases}
         names = {each.variant for each in header.snapshots}
+        answered: dict[str, set[str]] = {name: set() for name in names}
         for page in _pages(path):
             if any(
                 t.trial.case_id not in tags or t.trial.variant not in names for t in page.trials
             ):
                 raise msgspec.DecodeError("a trial belongs to none of its cases and variants")
+            for each in page.trials:
+                answered[each.trial.variant].add(each.trial.case_id)
     except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError) as error:
         raise InputError(
             f"{path} is damaged, or was not written by `evalake export-baseline`: {error}."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    _require_complete(path, header.run, answered)
     run = replace(
         header.run,
         run_id=f"run-imported-{content_hash([header.run.run_id, sorted(names)])}",
@@ -100,6 +104,16 @@ def read_baseline(path: Path, store: Store) -> Baseline:
                     writer.verdicts.append(verdict)
             commit(store, writer)
     return replace(header.baseline, run_id=run.run_id, created_at=now())
+
+
+def _require_complete(path: Path, run: Run, answered: dict[str, set[str]]) -> None:
+    """A line holds whole cases, so a lost line shows in their count."""
+    for each in run.variants:
+        if each.variant in answered and (found := len(answered[each.variant])) < each.cases:
+            raise InputError(
+                f"{path} is incomplete: it has trials for {found:,} of the {each.cases:,} cases "
+                f'of "{each.variant}". Write it again with `evalake export-baseline`.'
+            )
 
 
 def _is_stored(run: Run, store: Store) -> bool:
