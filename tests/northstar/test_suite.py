@@ -340,3 +340,16 @@ def test_an_empty_file_is_no_dataset(tmp_path, name):
 
     with pytest.raises(ValueError, match="has no cases"):
         Dataset.from_path(tmp_path / name)
+
+
+@pytest.mark.parametrize("depth", [150, 20_000, 200_000])
+def test_a_deep_line_is_graded_or_refused_by_name(tmp_path, depth):
+    line = json.dumps(record(input="DEEP", expected={"contains": "4A"}))
+    (tmp_path / "a.jsonl").write_text(line.replace('"DEEP"', "[" * depth + "]" * depth))
+
+    try:
+        dataset = Dataset.from_jsonl(tmp_path / "a.jsonl")
+    except ValueError as error:  # where that starts depends on the size of the stack
+        assert re.search("line 1: .* more than 100 levels", str(error))
+    else:
+        assert EvalSuite().run(dataset).passed_cases == 1
