@@ -33,7 +33,8 @@ _CONFIG: dict[str, Any] = {
     "temp_directory": "",
 }
 _PLAIN_TYPES = {"hugeint": "bigint", "decimal": "double", "interval": "varchar"}
-_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+# A missing file fails its whole view unopened, and after a crash the log cannot be read.
+_NOT_LOGGED = (duckdb.IOException, duckdb.FatalException, duckdb.InternalException)
 _OPENED = "select distinct path from duckdb_logs_parsed('FileSystem') where path like '%.parquet'"
 _RUN_VIEWS = ("runs", "cases", "variants", "trials", "tool_calls", "grades", "results", "calls")
 
@@ -57,14 +58,16 @@ def run_query(
             db.execute("call enable_logging('FileSystem', storage = 'memory')")
             db.execute("set TimeZone = 'UTC'; set enable_external_access = false")
             db.execute("set lock_configuration = true")
-            found = db.sql(query, params=params)
-            frame = _plain_frame(found if limit is None else found.limit(limit))
-            # Damage can decode as other values. Checking only what was opened keeps a query
-            # of one run quick, and possible, whatever the state of the others.
-            require_whole([Path(path) for (path,) in db.sql(_OPENED).fetchall()])
-            return frame
+            try:
+                found = db.sql(query, params=params)
+                return _plain_frame(found if limit is None else found.limit(limit))
+            finally:
+                # Damage can decode as other values, or fail as a mistake would. Checking only what
+                # was opened keeps a query of one run quick, and possible, whatever the state of
+                # the others.
+                require_whole([Path(path) for (path,) in db.sql(_OPENED).fetchall()])
     except (duckdb.Error, UnicodeDecodeError, RuntimeError) as error:
-        if not isinstance(error, _MISTAKES):
+        if isinstance(error, _NOT_LOGGED):
             require_whole(linked)
         if unknown := re.search(r"Table with name \"?(\w+)\"? does not exist", str(error)):
             raise InputError(

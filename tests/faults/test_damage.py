@@ -213,3 +213,24 @@ def test_what_may_not_be_read_is_not_taken_for_missing(shop, monkeypatch, closed
     output = shop(*command.split())
 
     assert (output.code, "Permission denied" in output.err) == (code, True)
+
+
+@pytest.mark.parametrize("how", [truncated, garbled])
+def test_a_mistake_in_sql_is_not_blamed_on_a_file_that_it_did_not_read(shop, how):
+    newest, oldest = runs_of(shop)
+    path = spoil(newest / "trials-000.parquet", how)
+
+    output = shop("sql", f"select case_id::int from trials where run_id = '{oldest.name}'")
+
+    assert (output.code, "Could not convert" in output.err) == (2, True)
+    output = shop("sql", "from trials")
+    assert (output.code, str(path) in output.err) == (3, True)
+
+
+def test_sql_names_a_missing_file(shop):
+    path = runs_of(shop)[0] / "trials-000.parquet"
+    path.unlink()
+
+    output = shop("sql", "from trials")
+
+    assert (output.code, f"{path} is missing" in output.err) == (3, True)
