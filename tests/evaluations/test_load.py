@@ -319,3 +319,29 @@ def test_a_utf16_evaluation_is_refused_by_name_and_not_passed_over(project):
 
     assert output.code == 2
     assert "wide.yaml: this is not UTF-8" in output.out + output.err
+
+
+def test_a_slip_in_a_json_evaluation_is_named_as_json(project):
+    project.write("e.json", '{\n"name": "a"\n"trials": 2}')
+
+    output = project("run", "e.json")
+
+    assert output.code == 2
+    assert "e.json, line 3: cannot read the JSON" in output.err
+
+
+@pytest.mark.parametrize("text", ["", " \n", "\ufeff"])
+def test_an_empty_prompt_file_is_refused_before_any_call(project, text):
+    project.write("p.md", text)
+    with Service(lambda request: openai_reply("Hi")) as service:
+        valid = VALID.replace("http://127.0.0.1:9/v1", service.url)
+        project.write("e.yaml", valid.replace("{model:", "{system_file: p.md, model:"))
+        project.write("plain.yaml", valid + "production: v1\n")
+
+        named = project("run", "e.yaml")
+        override = project("test", "plain.yaml", "--system-file", "p.md")
+
+    assert (named.code, override.code, service.requests) == (2, 2, [])
+    assert "line 5: variants.v1.system_file" in named.err
+    assert "p.md is empty" in named.err
+    assert "p.md is empty" in override.err

@@ -21,7 +21,7 @@ from evalake.gate.sides import Overrides, default_variant, find_baseline
 from evalake.github import report
 from evalake.github.comments import keep_comment
 from evalake.github.job import Job, annotate, set_outputs, write_summary
-from evalake.parsing.files import read_text
+from evalake.parsing.files import read_prompt
 from evalake.parsing.secrets import protect, redact
 from evalake.parsing.settings import build
 from evalake.records import Baseline, content_hash, new_id
@@ -96,7 +96,7 @@ def test_change(inputs: Inputs, job: Job, on_progress: OnProgress = None) -> Cha
         _check_baseline(baselines.import_baseline(recorded), evaluation, recorded)
     stored = find_baseline(open_store(), evaluation.name, evaluation.environment.name, PRODUCTION)
     overrides = Overrides(
-        system=read_text(Path(inputs.prompt_file)) if inputs.prompt_file else None,
+        system=read_prompt(Path(inputs.prompt_file)) if inputs.prompt_file else None,
         model=_model(inputs, evaluation, stored),
         commit=job.commit,
         note=job.title and job.title[:200],

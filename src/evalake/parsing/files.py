@@ -27,6 +27,13 @@ def read_text(path: Path, newline: str | None = None) -> str:
     return text
 
 
+def read_prompt(path: Path) -> str:
+    """An empty file is one that was not saved or generated, and would test no prompt at all."""
+    if not (text := read_text(path)).strip():
+        raise InputError(f"{path} is empty. Write the prompt in it, or name no file to send none.")
+    return text
+
+
 def is_there(path: Path) -> bool:
     """Raises `OSError` when that cannot be told, as without permission. `Path.exists` says no."""
     try:

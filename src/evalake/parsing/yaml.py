@@ -82,6 +82,7 @@ _Loader.add_constructor(_TAG + "float", _float)
 def load_yaml(text: str, name: str) -> Any:
     """Parse one document. Pass the result through `plain` or `settings.build` before use."""
     text = _with_pairs_joined(text)
+    kind = "JSON" if re.search(r"\.json(?: at |$)", name, re.IGNORECASE) else "YAML"
     try:
         return pickle.loads(_pickled(text))
     except yaml.MarkedYAMLError as error:
@@ -94,13 +95,15 @@ def load_yaml(text: str, name: str) -> Any:
         elif text.lstrip().startswith("```"):
             hint = " Remove the ``` lines around it."
         elif re.search(r"^[ \t]*//", text, re.MULTILINE):
-            hint = " Start a comment with #, not //."
+            hint = (
+                " Remove the // comments." if kind == "JSON" else " Start a comment with #, not //."
+            )
         elif "\xa0" in text:
             hint = " The file holds no-break spaces, as pasted text does. Retype them as spaces."
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise InputError(f"{name}{line}: cannot read the YAML: {cause}.{hint}") from None
+        raise InputError(f"{name}{line}: cannot read the {kind}: {cause}.{hint}") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{name}: cannot read the YAML: {error}") from None
+        raise InputError(f"{name}: cannot read the {kind}: {error}") from None
 
 
 def line_of(text: str, at: KeyPath) -> int:

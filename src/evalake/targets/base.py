@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from evalake.errors import InputError, SettingError
-from evalake.parsing.files import read_text
+from evalake.parsing.files import read_prompt
 from evalake.parsing.secrets import masks_for, redact
 from evalake.parsing.templates import placeholders, require_known
 from evalake.records import Case, Snapshot, Transcript, content_hash
@@ -49,7 +49,7 @@ class Variant(ABC):
         self.settings = settings_of(spec)
         if spec.system_file is not None:
             try:
-                self.settings["system"] = read_text(context.base_dir / spec.system_file)
+                self.settings["system"] = read_prompt(context.base_dir / spec.system_file)
             except InputError as error:
                 raise SettingError(str(error), ("system_file",)) from None
         self.templates = Templates(

@@ -95,13 +95,13 @@ def test(
     from evalake.api.runs import load_all
     from evalake.api.terms import Terms
     from evalake.gate.sides import Overrides
-    from evalake.parsing.files import read_text
+    from evalake.parsing.files import read_prompt
     from evalake.reports.change_test_files import format_named
 
     suffixes = report_suffixes(report, but=("jsonl", "zip"))
     for path in export or ():
         format_named(path.suffix.lstrip("."))
-    system = read_text(system_file) if system_file else None
+    system = read_prompt(system_file) if system_file else None
     overrides = Overrides(
         system=system, model=model, params=_params(param), commit=commit, note=note
     )
