@@ -3,6 +3,8 @@ import io
 import json
 import random
 import re
+import tracemalloc
+import zipfile
 from datetime import date
 
 import openpyxl
@@ -277,3 +279,41 @@ def test_a_row_of_groups_as_wide_as_the_header_is_a_title(load):
     (case,) = load("a.csv", "Asked,Wanted\ninput,expected\nHi,Hello\n")
 
     assert (case.get("input"), case.get("expected")) == ("Hi", "Hello")
+
+
+def test_a_stray_far_cell_costs_no_grid_of_empty_cells(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["B2"], book.active["B3"], book.active["ALL2000"] = "input", "Hi", " "
+    book.save(tmp_path / "a.xlsx")
+    load("a.xlsx")  # so that imports are not measured
+
+    tracemalloc.start()
+    [case] = load("a.xlsx")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert (case.fields["input"], case.place) == ("Hi", 'a.xlsx, sheet "Sheet", row 3')
+    assert peak < 4_000_000
+
+
+def test_a_sheet_past_the_limit_of_cells_is_refused(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "input", " "
+    book.save(tmp_path / "a.xlsx")
+
+    with pytest.raises(InputError, match=r"a\.xlsx: .*max 100000000"):
+        load("a.xlsx")
+
+
+def test_an_ods_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
+        for row in csv.reader(io.StringIO(CLEAN))
+    )
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="Cases">{rows}</table:table>')
+
+    assert fields(load("a.ods")) == FIELDS

@@ -67,15 +67,16 @@ def _choose(
 
 
 def _lines(workbook: CalamineWorkbook, title: str) -> list[Line]:
-    sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
-    grid = [
-        list(map(_text, row)) if row.count("") < len(row) else []  # a stray cell may be far down
-        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    ]
     try:
+        sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:
-        merged = []
+    except MergedCellsNotSupported:  # .ods
+        sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), []
+    margin = [""] * (sheet.start or (0, 0))[1]  # the empty columns that `iter_rows` leaves out
+    grid = [
+        [*margin, *map(_text, row)] if row.count("") < len(row) else []  # a cell may be far down
+        for row in sheet.iter_rows(preserve_errors=True)
+    ]
     # A cell merged down over several rows, such as a tag, is meant for each of them.
     for (top, left), (bottom, _) in merged:
         for row in grid[top + 1 : bottom + 1]:
