@@ -2,9 +2,11 @@ import gzip
 import json
 import sqlite3
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from evalake.datasets import DatasetSpec, load_cases, read_rows, source
@@ -216,3 +218,39 @@ def test_a_json_file_may_hold_one_record_a_line(load, ending):
     cases = load("a.json", f'{{"input": "a"}}{ending}{{"input": "b"}}{ending}')
 
     assert [case.fields["input"] for case in cases] == ["a", "b"]
+
+
+def test_a_table_made_from_joined_csv_files_gives_the_same_cases(load, tmp_path):
+    names = ["\ufeffid", "input"]
+    rows = [("a", "Hi"), (" ", " "), ("id", "input"), (None, None), ("b", "Bye")]
+    pl.DataFrame(rows, names, orient="row").write_parquet(tmp_path / "a.parquet")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db, db:
+        db.execute('create table cases ("{}", "{}")'.format(*names))
+        db.executemany("insert into cases values (?, ?)", rows)
+
+    assert fields(load("a.parquet")) == fields(load("a.db", query="select * from cases")) == RECORDS
+
+
+def test_the_types_that_a_data_frame_chose_do_not_show(load, tmp_path):
+    columns = {"id": [datetime(2026, 3, 1)], "input": [42.0], "expected": [0.1]}
+    frame = pl.DataFrame(columns, schema_overrides={"expected": pl.Float32})
+    frame.write_parquet(tmp_path / "a.parquet")
+
+    [case] = load("a.parquet")
+
+    assert json.dumps(case.fields) == '{"id": "2026-03-01", "input": 42, "expected": 0.1}'
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pa.array([b"Hi"]), 'row 1, column "input": it holds bytes'),
+        (pa.array([10**15], pa.timestamp("ms")), "cannot read the Parquet file: year"),
+        (pa.array([1], pa.timestamp("ms", "+05:30")), "cannot read the Parquet file: .*time zone"),
+    ],
+)
+def test_a_parquet_column_that_cannot_be_read_is_named(load, tmp_path, column, message):
+    pq.write_table(pa.table({"input": column}), tmp_path / "a.parquet")
+
+    with pytest.raises(InputError, match=message):
+        load("a.parquet")

@@ -98,7 +98,7 @@ def known_names(keys: Collection[str], place: str) -> list[str]:
     """Each column's name as a field: the known ones in their own spelling, the rest trimmed."""
     names: dict[str, str] = {}
     for key in keys:
-        name = key.strip()
+        name = key.lstrip("\ufeff").strip()  # a table imported from a CSV may keep its mark
         # `_id` is a database's own key, and not another spelling of `id`.
         name = name if name.startswith("_") else KNOWN_FIELDS.get(fold(name), name)
         if name in names:

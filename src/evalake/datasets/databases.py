@@ -1,19 +1,24 @@
 """Rows from Parquet files and SQLite queries."""
 
+import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from datetime import datetime
 from typing import Any
 
 import msgspec
 
+from evalake.datasets.fields import COMMON_NAMES
 from evalake.datasets.source import Row, Source
 from evalake.datasets.tables import column_names
 from evalake.errors import InputError
+from evalake.parsing.text import fold
 
 QUERY_TIMEOUT_S = 60
 
+_TEXT_COLUMNS = COMMON_NAMES - {"id", fold("case_id")}
 _READING = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -25,14 +30,17 @@ _READING = (
 def parquet_rows(source: Source) -> Iterator[Row]:
     import polars as pl
 
-    number = 0
     try:
-        for batch in pl.scan_parquet(source.path, glob=False).collect_batches(chunk_size=2_000):
-            for record in batch.iter_rows(named=True):
-                number += 1
-                yield Row(_as_json(record), f"{source.name}, row {number}")
-    except (pl.exceptions.PolarsError, OSError) as error:
-        cause = str(error).partition("\n")[0]
+        table = pl.scan_parquet(source.path, glob=False)
+        table.collect_schema()  # in `collect_batches`, a panic over a type looks like no rows
+        # Through text, or 0.1 would widen to 0.10000000149.
+        table = table.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
+        batches = table.collect_batches(chunk_size=2_000)
+        yield from _rows((row for each in batches for row in each.iter_rows(named=True)), source)
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
+        cause = re.split(r"\n|\\n", str(error))[0].rpartition('ErrString("')[2]
         raise InputError(f"{source.name}: cannot read the Parquet file: {cause}") from None
 
 
@@ -48,9 +56,7 @@ def sqlite_rows(
             db.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
             cursor = db.execute(query, params or ())
             columns = column_names([each[0] for each in cursor.description or ()], source.name)
-            for number, values in enumerate(cursor, 1):
-                record = dict(zip(columns, values, strict=False))
-                yield Row(_as_json(record), f"{source.name}, row {number}")
+            yield from _rows((dict(zip(columns, row, strict=False)) for row in cursor), source)
     except sqlite3.Error as error:
         cause = str(error).rstrip(".")
         if "authoriz" in cause or "one statement" in cause or "readonly" in cause:
@@ -64,6 +70,26 @@ def _authorize(action: int, table: str | None, *_: str | None) -> int:
     # SQLite asks to update its schema when a query first uses json_each or the like.
     reads = action in _READING or (action == sqlite3.SQLITE_UPDATE and table == "sqlite_master")
     return sqlite3.SQLITE_OK if reads else sqlite3.SQLITE_DENY
+
+
+def _rows(records: Iterable[dict[str, Any]], source: Source) -> Iterator[Row]:
+    for number, record in enumerate(records, 1):
+        # A table that was imported from CSV files keeps their blank rows and repeated headers.
+        if all(v is None or (type(v) is str and not v.strip()) for v in record.values()):
+            continue
+        if len(record) > 1 and all(k.lstrip("\ufeff") == v for k, v in record.items()):
+            continue
+        place = f"{source.name}, row {number}"
+        for name, value in record.items():
+            match value:
+                case bytes() if fold(name) in _TEXT_COLUMNS:
+                    raise InputError(f'{place}, column "{name}": it holds bytes. Cast it to text.')
+                # pandas saves whole numbers with a gap as floats, and dates as timestamps.
+                case float() if value.is_integer() and abs(value) < 2**53:
+                    record[name] = int(value)
+                case datetime(hour=0, minute=0, second=0, microsecond=0, tzinfo=None):
+                    record[name] = value.date()
+        yield Row(_as_json(record), place)
 
 
 def _as_json(record: dict[str, Any]) -> dict[str, Any]:
