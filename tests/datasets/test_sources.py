@@ -231,6 +231,14 @@ def test_a_table_made_from_joined_csv_files_gives_the_same_cases(load, tmp_path)
     assert fields(load("a.parquet")) == fields(load("a.db", query="select * from cases")) == RECORDS
 
 
+def test_a_parquet_uuid_is_its_usual_text(load, tmp_path):
+    text = "12345678-9abc-4def-8123-456789abcdef"
+    ids = pa.array([bytes.fromhex(text.replace("-", ""))], pa.uuid())
+    pq.write_table(pa.table({"id": ids, "input": ["Hi"], "raw": [b"Hi"]}), tmp_path / "a.parquet")
+
+    assert fields(load("a.parquet")) == [{"id": text, "input": "Hi", "raw": "SGk="}]
+
+
 def test_the_types_that_a_data_frame_chose_do_not_show(load, tmp_path):
     columns = {"id": [datetime(2026, 3, 1)], "input": [42.0], "expected": [0.1]}
     frame = pl.DataFrame(columns, schema_overrides={"expected": pl.Float32})

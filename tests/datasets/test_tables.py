@@ -9,6 +9,7 @@ from datetime import date
 
 import openpyxl
 import pytest
+import xlwt
 
 from evalake.datasets import DatasetSpec, load_cases, read_rows
 from evalake.errors import InputError
@@ -305,15 +306,65 @@ def test_a_sheet_past_the_limit_of_cells_is_refused(load, tmp_path):
         load("a.xlsx")
 
 
-def test_an_ods_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    rows = "".join(
-        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
-        for row in csv.reader(io.StringIO(CLEAN))
+def write_ods(path, *rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
     )
-    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+    body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="Cases">{rows}</table:table>')
+        table = f'<table:table table:name="Cases">{body}</table:table>'
+        book.writestr("content.xml", f"<office:document {spaces}>{table}</office:document>")
+
+
+def ods_cell(text, kind="string", value=None, more=""):
+    more += "" if value is None else f' office:value="{value}"'
+    start = f'<table:table-cell office:value-type="{kind}" {more}>'
+    return f"{start}<text:p>{text}</text:p></table:table-cell>"
+
+
+@pytest.mark.parametrize(
+    ("shown", "kind", "value", "read"),
+    [
+        ("02134", "float", 2134, "02134"),
+        ("15%", "percentage", 0.15, "15%"),
+        ("-$1,200.00", "currency", -1200, "-$1,200.00"),
+        ("1.23", "float", 1.234, "1.234"),
+        ("1,50", "float", 1.5, "1.5"),
+        ("1.0", "float", 1.0, "1"),
+        ("1.0", "float", 1, "1.0"),
+        ("TRUE", "float", 1, "TRUE"),
+        ("7", "float", -7, "-7"),
+        ("5.00E+00", "float", 5, "5"),
+        ("5.00 EUR", "currency", 5, "5.00 EUR"),
+    ],
+)
+def test_an_ods_number_is_read_as_shown_also_where_merged(load, tmp_path, shown, kind, value, read):
+    write_ods(
+        tmp_path / "a.ods",
+        map(ods_cell, ["input", "expected"]),
+        [ods_cell("a"), ods_cell(shown, kind, value, 'table:number-rows-spanned="2"')],
+        [ods_cell("b"), "<table:covered-table-cell/>"],
+    )
+
+    assert [case.get("expected") for case in load("a.ods")] == [read, read]
+
+
+def test_an_xls_number_is_read_as_shown_also_where_merged(load, tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Cases")
+    for row, text in enumerate(["input", "a", "b"], 1):
+        sheet.write(row, 1, text)
+    sheet.write(1, 2, "expected")
+    sheet.write_merge(2, 3, 2, 2, 2134, xlwt.easyxf(num_format_str="00000"))
+    book.save(tmp_path / "a.xls")
+
+    assert [case.get("expected") for case in load("a.xls")] == ["02134", "02134"]
+
+
+def test_an_ods_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
+    write_ods(tmp_path / "a.ods", *(map(ods_cell, row) for row in csv.reader(io.StringIO(CLEAN))))
 
     assert fields(load("a.ods")) == FIELDS

@@ -19,6 +19,7 @@ from evalake.parsing.text import fold
 QUERY_TIMEOUT_S = 60
 
 _TEXT_COLUMNS = COMMON_NAMES - {"id", fold("case_id")}
+_UUID_GROUPS = r"(.{8})(.{4})(.{4})(.{4})(.{12})"
 _READING = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -32,7 +33,12 @@ def parquet_rows(source: Source) -> Iterator[Row]:
 
     try:
         table = pl.scan_parquet(source.path, glob=False)
-        table.collect_schema()  # in `collect_batches`, a panic over a type looks like no rows
+        schema = table.collect_schema()  # in `collect_batches`, a panic over a type gives no rows
+        if pl.Binary in schema.values():
+            table = table.with_columns(
+                pl.col(name).bin.encode("hex").str.replace(_UUID_GROUPS, "$1-$2-$3-$4-$5")
+                for name in _uuid_columns(source)
+            )
         # Through text, or 0.1 would widen to 0.10000000149.
         table = table.with_columns(pl.col(pl.Float32).cast(pl.String).cast(pl.Float64))
         batches = table.collect_batches(chunk_size=2_000)
@@ -42,6 +48,15 @@ def parquet_rows(source: Source) -> Iterator[Row]:
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
         cause = re.split(r"\n|\\n", str(error))[0].rpartition('ErrString("')[2]
         raise InputError(f"{source.name}: cannot read the Parquet file: {cause}") from None
+
+
+def _uuid_columns(source: Source) -> list[str]:
+    """Polars reads them as plain bytes."""
+    import pyarrow.parquet
+
+    with source.path.open("rb") as file:
+        columns = pyarrow.parquet.ParquetFile(file).schema
+    return [c.name for c in columns if c.logical_type.type == "UUID" and c.path == c.name]
 
 
 def sqlite_rows(

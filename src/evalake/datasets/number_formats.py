@@ -1,14 +1,14 @@
 """Numbers as a workbook shows them, such as `02134`, `1.50`, `15%` and `$1,200`."""
 
 import re
+import struct
 import warnings
 import zipfile
 from decimal import Decimal
+from io import StringIO
 from pathlib import Path
 
-from evalake.datasets.source import Source
 from evalake.datasets.tables import Line
-from evalake.errors import InputError
 
 _STYLES = "xl/styles.xml"
 # The ids are those of the built-in formats for numbers.
@@ -19,22 +19,31 @@ _TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[\$([^]-]*)[^]]*]|\[[A-Za-z]+\d*]|[_*].|(
 _SHAPE = re.compile(r"x*(?P<whole>[0#](?:,?[0#]|x+[0#])*)(?:\.(?P<decimals>[0#]*))?(?P<unit>x*)")
 
 
-def apply_number_formats(source: Source, sheet: str, lines: list[Line]) -> None:
-    """Rewrite the numbers among the cells of `lines`."""
-    if not zipfile.is_zipfile(source.path):
-        return
-    with zipfile.ZipFile(source.path) as archive:
-        if _STYLES not in archive.namelist() or not _USES_FORMATS.search(archive.read(_STYLES)):
-            return
+def apply_number_formats(path: Path, sheet: str, lines: list[Line]) -> None:
+    """Rewrite the numbers among the cells of `lines`, which are from an .xlsx or .xls file."""
+    if not zipfile.is_zipfile(path):
+        return _apply_xls(path, sheet, lines)
+    with zipfile.ZipFile(path) as archive:
+        has_formats = _STYLES in archive.namelist() and _USES_FORMATS.search(archive.read(_STYLES))
+    return _apply_xlsx(path, sheet, lines) if has_formats else None
+
+
+def _apply_xls(path: Path, sheet: str, lines: list[Line]) -> None:
+    import xlrd
+
     try:
-        _apply(source.path, sheet, lines)
-    except (LookupError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
-        raise InputError(
-            f"{source.name}: cannot read the workbook's number formats ({error}). Save it as CSV."
-        ) from None
+        book = xlrd.open_workbook(path, StringIO(), formatting_info=True, ragged_rows=True)
+        rows = book.sheet_by_name(sheet).get_rows()
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, struct.error, AssertionError) as error:
+        raise ValueError(error) from None
+    for (_, texts), row in zip(lines, rows, strict=False):
+        for column, cell in enumerate(row[: len(texts)]):
+            if cell.ctype == xlrd.XL_CELL_NUMBER:
+                number_format = book.format_map[book.xf_list[cell.xf_index].format_key].format_str
+                texts[column] = _shown(cell.value, number_format or "") or texts[column]
 
 
-def _apply(path: Path, sheet: str, lines: list[Line]) -> None:
+def _apply_xlsx(path: Path, sheet: str, lines: list[Line]) -> None:
     import openpyxl  # calamine reads no formats, and this is too slow to use for every workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):

@@ -15,6 +15,7 @@ from python_calamine import (
 )
 
 from evalake.datasets.number_formats import apply_number_formats
+from evalake.datasets.opendocument import Merged, apply_ods_cells
 from evalake.datasets.source import MAX_DOCUMENT_SIZE, Row, Source
 from evalake.datasets.tables import Line, count_known, header_of, table_rows
 from evalake.errors import InputError, suggest
@@ -31,8 +32,8 @@ def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> 
                     raise source.too_large(MAX_DOCUMENT_SIZE)
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet = _choose(workbook, sheet, source.name, names)
-            lines = _lines(workbook, sheet)
-        apply_number_formats(source, sheet, lines)
+            lines, merged = _lines(workbook, sheet)
+        _as_shown(source, sheet, lines, merged)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise InputError(f"{source.name}: cannot read the workbook: {error}.") from None
     place = f'{source.name}, sheet "{sheet}", row'
@@ -55,7 +56,7 @@ def _choose(
     ]
     if len(shown) < 2:
         return (shown or titles)[0]
-    headers = {title: header_of(_lines(workbook, title), names)[1] for title in shown}
+    headers = {title: header_of(_lines(workbook, title)[0], names)[1] for title in shown}
     likely = [title for title in shown if count_known(headers[title], names)]
     likely = likely or [title for title in shown if headers[title]]
     if len(likely) > 1:
@@ -66,23 +67,36 @@ def _choose(
     return (likely or shown)[0]
 
 
-def _lines(workbook: CalamineWorkbook, title: str) -> list[Line]:
+def _lines(workbook: CalamineWorkbook, title: str) -> tuple[list[Line], Merged | None]:
+    """Also the merged ranges, which calamine cannot tell of an .ods sheet."""
     try:
         sheet = workbook.get_sheet_by_name(title, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:  # .ods
-        sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), []
+        merged: Merged | None = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = workbook.get_sheet_by_name(title, load_merged_cells=False), None
     margin = [""] * (sheet.start or (0, 0))[1]  # the empty columns that `iter_rows` leaves out
     grid = [
         [*margin, *map(_text, row)] if row.count("") < len(row) else []  # a cell may be far down
         for row in sheet.iter_rows(preserve_errors=True)
     ]
+    return list(enumerate(grid, 1)), merged
+
+
+def _as_shown(source: Source, sheet: str, lines: list[Line], merged: Merged | None) -> None:
+    try:
+        if merged is None:
+            merged = apply_ods_cells(source.path, sheet, lines)
+        else:
+            apply_number_formats(source.path, sheet, lines)
+    except (LookupError, SyntaxError, TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(
+            f"{source.name}: cannot read the workbook's number formats ({error}). Save it as CSV."
+        ) from None
     # A cell merged down over several rows, such as a tag, is meant for each of them.
     for (top, left), (bottom, _) in merged:
-        for row in grid[top + 1 : bottom + 1]:
-            if left < len(row) and any(row) and grid[top]:
-                row[left] = grid[top][left]
-    return list(enumerate(grid, 1))
+        for _, row in lines[top + 1 : bottom + 1]:
+            if left < len(row) and any(row) and lines[top][1]:
+                row[left] = lines[top][1][left]
 
 
 def _text(value: object) -> str:
