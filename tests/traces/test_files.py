@@ -9,6 +9,7 @@ from evalake.api.traces import import_traces
 from evalake.cli.main import invoke
 from evalake.errors import InputError
 from evalake.parsing.messages import case_transcript
+from evalake.parsing.secrets import protect
 from evalake.traces.files import read_traces
 
 PUBLIC = [
@@ -264,3 +265,15 @@ def test_a_bad_trace_after_good_ones_leaves_the_dataset_as_it_was(tmp_path):
 
     assert out.read_bytes() == before
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a.jsonl", "out.jsonl"]
+
+
+@pytest.mark.parametrize("kind", ["cases", "transcripts"])
+def test_a_secret_where_the_title_is_cut_is_masked(tmp_path, kind):
+    asked = f"{'a' * 52} {protect('sk-0123456789abcdefghijklmnopqrstuv', 'KEY')} and more"
+    trace = {"id": "t", "timestamp": "2027-01-01T00:00:00Z", "tags": [], "input": asked}
+    out = tmp_path / "out.jsonl"
+
+    import_traces(langfuse_lines(tmp_path / "a.jsonl", 0, trace), out=out, kind=kind)
+
+    assert "sk-0" not in out.read_text()
+    assert read_dataset(out)[0].title.endswith("[redacted KEY] and more")

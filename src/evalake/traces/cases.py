@@ -9,6 +9,7 @@ import msgspec
 from evalake.errors import InputError
 from evalake.parsing.json import decode_json
 from evalake.parsing.messages import read_contexts
+from evalake.parsing.secrets import redact
 from evalake.parsing.text import as_text, excerpt
 from evalake.records import Message, ToolCall, total
 from evalake.traces.exchanges import Exchange
@@ -206,7 +207,8 @@ def _call(call: ToolCall) -> Record:
 
 
 def _title(text: str) -> str:
-    return excerpt(" ".join(text.split()), _TITLE_LENGTH)
+    # Masked first: a secret that is cut short can no longer be found.
+    return excerpt(" ".join(redact(text).split()), _TITLE_LENGTH)
 
 
 def _filled(record: Record) -> Record:
