@@ -3,6 +3,7 @@ import io
 import json
 import random
 import re
+import time
 import tracemalloc
 import zipfile
 from datetime import date
@@ -306,12 +307,16 @@ def test_a_sheet_past_the_limit_of_cells_is_refused(load, tmp_path):
         load("a.xlsx")
 
 
-def write_ods(path, *rows):
+def write_ods(path, *rows, repeats=None):
     spaces = " ".join(
         f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
         for name in ("office", "table", "text")
     )
-    body = "".join(f"<table:table-row>{''.join(row)}</table:table-row>" for row in rows)
+    body = "".join(
+        f'<table:table-row table:number-rows-repeated="{(repeats or {}).get(number, 1)}">'
+        f"{''.join(row)}</table:table-row>"
+        for number, row in enumerate(rows)
+    )
     with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
@@ -333,6 +338,7 @@ def ods_cell(text, kind="string", value=None, more=""):
         ("-$1,200.00", "currency", -1200, "-$1,200.00"),
         ("1.23", "float", 1.234, "1.234"),
         ("1,50", "float", 1.5, "1.5"),
+        ("0,00 €", "currency", 0, "0"),
         ("1.0", "float", 1.0, "1"),
         ("1.0", "float", 1, "1.0"),
         ("TRUE", "float", 1, "TRUE"),
@@ -368,3 +374,56 @@ def test_an_ods_sheet_gives_the_same_cases_as_its_csv(load, tmp_path):
     write_ods(tmp_path / "a.ods", *(map(ods_cell, row) for row in csv.reader(io.StringIO(CLEAN))))
 
     assert fields(load("a.ods")) == FIELDS
+
+
+def test_a_workbook_without_a_sheet_is_refused(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.save(tmp_path / "a.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "a.xlsx") as whole,
+        zipfile.ZipFile(tmp_path / "b.xlsx", "w") as damaged,
+    ):
+        for name in whole.namelist():
+            damaged.writestr(name, re.sub(rb"<sheet [^>]*>", b"", whole.read(name)))
+
+    with pytest.raises(InputError, match=r"b\.xlsx has no sheets"):
+        load("b.xlsx")
+
+
+def test_a_workbook_with_a_damaged_list_of_parts_is_refused(load, tmp_path):
+    write_ods(tmp_path / "a.ods", [ods_cell("input")])
+    content = bytearray((tmp_path / "a.ods").read_bytes())
+    content[content.index(b"PK\1\2") + 6] = 255  # the version of zip that a part needs
+
+    with pytest.raises(InputError, match=r"a\.ods: cannot read the workbook"):
+        load("a.ods", content)
+
+
+def test_overlapping_merges_fill_each_cell_once(load, tmp_path):
+    merged = ods_cell("007", "float", 7, 'table:number-rows-spanned="1000000"')
+    rows = ([ods_cell(f"q{n}"), merged] for n in range(20_000))
+    write_ods(tmp_path / "a.ods", map(ods_cell, ["input", "expected"]), *rows)
+    started = time.process_time()
+
+    assert [case.get("expected") for case in load("a.ods")] == ["007"] * 20_000
+    assert time.process_time() - started < 15  # filling every range takes the square's time
+
+
+def test_an_xls_file_that_makes_its_reader_panic_is_refused(load):
+    book, file = xlwt.Workbook(), io.BytesIO()
+    book.add_sheet("Cases").write_merge(0, 1, 0, 0, "input")
+    book.save(file)
+    merges = b"\xe5\x00\x0a\x00"  # the record's type and size, before its count of ranges
+
+    with pytest.raises(InputError, match=r"a\.xls: cannot read the workbook"):
+        load("a.xls", file.getvalue().replace(merges + b"\x01", merges + b"\xff"))
+
+
+def test_a_repeated_ods_cell_is_shown_in_each_place(load, tmp_path):
+    number = ods_cell("007", "float", 7, 'table:number-columns-repeated="2"')
+    rest = '<table:table-cell table:number-columns-repeated="1000000000"/>'
+    header = map(ods_cell, ["input", "a", "b", "c"])
+    row = [ods_cell("Hi"), number, ods_cell("1.50", "float", 1.5), rest]
+    write_ods(tmp_path / "a.ods", header, row, repeats={1: 3})
+
+    assert [[*map(case.get, "abc")] for case in load("a.ods")] == [["007", "007", "1.50"]] * 3

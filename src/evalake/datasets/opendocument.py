@@ -21,15 +21,17 @@ _SCALES = {"float": 0, "currency": 0, "percentage": 2}
 def apply_ods_cells(path: Path, sheet: str, lines: list[Line]) -> Merged:
     """Rewrite the numbers among the cells of `lines`, and return the merged ranges."""
     merged: Merged = []
-    for row, column, cell in _cells(path, sheet, lines):
-        lines[row][1][column] = _shown(cell) or lines[row][1][column]
-        if (rows := _count(cell, "number-rows-spanned")) > 1:
-            merged.append(((row, column), (row + rows - 1, column)))
+    for rows, columns, cell in _cells(path, sheet, lines):
+        if text := _shown(cell):
+            for row in rows:
+                lines[row][1][columns.start : columns.stop] = [text] * len(columns)
+        if (span := _count(cell, "number-rows-spanned")) > 1:
+            merged += (((rows[-1], column), (rows[-1] + span - 1, column)) for column in columns)
     return merged
 
 
-def _cells(path: Path, sheet: str, lines: list[Line]) -> Iterator[tuple[int, int, Element]]:
-    """Those of `lines` only: an empty row or cell is written once, and repeated a million times."""
+def _cells(path: Path, sheet: str, lines: list[Line]) -> Iterator[tuple[range, range, Element]]:
+    """Each with the rows and columns of `lines` that it fills. It may repeat far beyond them."""
     top, current = 0, None
     with zipfile.ZipFile(path) as archive, archive.open("content.xml") as content:
         for event, element in iterparse(content, ("start", "end")):
@@ -37,14 +39,12 @@ def _cells(path: Path, sheet: str, lines: list[Line]) -> Iterator[tuple[int, int
                 current = element.get(f"{_TABLE}name")
             elif (event, element.tag) == ("end", f"{_TABLE}table-row"):
                 end = top + _count(element, "number-rows-repeated") if current == sheet else top
-                for row in range(top, min(end, len(lines))):
-                    cells = (
-                        cell
-                        for cell in element
-                        for _ in range(_count(cell, "number-columns-repeated"))
-                    )
-                    for column, cell in zip(range(len(lines[row][1])), cells, strict=False):
-                        yield row, column, cell
+                rows, left = range(top, min(end, len(lines))), 0
+                for cell in element if rows else ():
+                    right = left + _count(cell, "number-columns-repeated")
+                    if columns := range(left, min(right, len(lines[top][1]))):
+                        yield rows, columns, cell
+                    left = right
                 top = end
                 element.clear()
 
@@ -64,6 +64,8 @@ def _shown(cell: Element) -> str | None:
     if text == stored:  # it has no format, as in pandas' `1.0`
         return None
     value = Decimal(f"{float(stored):.15g}").scaleb(scale)
+    if not value and "," in text:  # in any other number, a decimal comma changes the digits' worth
+        return None
     digits = re.sub(r"[^0-9.E]|(?<![0-9])E", "", text)
     is_whole = re.fullmatch(r"[0-9]*\.?[0-9]+", digits) and Decimal(digits) == abs(value)
     return text if is_whole and (value >= 0 or re.search(r"[-(]", text)) else None

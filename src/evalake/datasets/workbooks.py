@@ -1,6 +1,7 @@
 """Rows from a sheet of a workbook."""
 
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from datetime import datetime, time
 from decimal import Decimal
@@ -21,6 +22,8 @@ from evalake.datasets.tables import Line, count_known, header_of, table_rows
 from evalake.errors import InputError, suggest
 from evalake.parsing.text import fold
 
+_UNREADABLE = (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, OSError)
+
 
 def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> Iterator[Row]:
     try:
@@ -34,7 +37,10 @@ def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> 
             sheet = _choose(workbook, sheet, source.name, names)
             lines, merged = _lines(workbook, sheet)
         _as_shown(source, sheet, lines, merged)
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+    except BaseException as error:
+        # Some damage makes calamine panic, and the class of that cannot be imported.
+        if not isinstance(error, _UNREADABLE) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(f"{source.name}: cannot read the workbook: {error}.") from None
     place = f'{source.name}, sheet "{sheet}", row'
     return table_rows(lines, place, names, "Give that column a name, or clear the cell.")
@@ -43,7 +49,8 @@ def workbook_rows(source: Source, sheet: str | None, names: Collection[str]) -> 
 def _choose(
     workbook: CalamineWorkbook, wanted: str | None, name: str, names: Collection[str]
 ) -> str:
-    titles = workbook.sheet_names
+    if not (titles := workbook.sheet_names):
+        raise InputError(f"{name} has no sheets. It may be damaged: save it again.")
     if wanted is not None:
         for title in sorted(titles, key=lambda title: title != wanted):
             if fold(title) == fold(wanted):
@@ -93,7 +100,11 @@ def _as_shown(source: Source, sheet: str, lines: list[Line], merged: Merged | No
             f"{source.name}: cannot read the workbook's number formats ({error}). Save it as CSV."
         ) from None
     # A cell merged down over several rows, such as a tag, is meant for each of them.
-    for (top, left), (bottom, _) in merged:
+    filled_to: dict[int, int] = {}
+    for (top, left), (bottom, _) in sorted(merged):
+        if top <= filled_to.get(left, -1):  # only a damaged sheet has merges that overlap
+            continue
+        filled_to[left] = bottom
         for _, row in lines[top + 1 : bottom + 1]:
             if left < len(row) and any(row) and lines[top][1]:
                 row[left] = lines[top][1][left]
